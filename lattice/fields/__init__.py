@@ -1,0 +1,1 @@
+"""Lattices and the fields on them."""

@@ -1,0 +1,1 @@
+"""Extents, layouts, and where each site of a field lies in memory."""

@@ -1,0 +1,1 @@
+"""Slice sums: planning, running and explaining them."""

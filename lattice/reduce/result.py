@@ -1,0 +1,75 @@
+"""Turns the sums that a kernel wrote, in the order that suited it, into the array that the user gets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.codegen.load import SUM_BYTES
+from lattice.errors import SumOverflowError
+from lattice.reduce.problem import Problem, Run
+from lattice.runtime.cpu import out_of_host_memory
+
+_HALVES = np.dtype([("low", np.uint64), ("high", np.int64)])
+
+
+@dataclass(frozen=True)
+class ResultOrder:
+    """The kernel's output as a strided array."""
+
+    nbytes: int
+    dtype: np.dtype[Any]
+    axes: tuple[int, ...]
+    strides: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, problem: Problem, parity_step: int, *spaces: tuple[list[Run], int]) -> "ResultOrder":
+        """Each space is a list of kept runs, numbered fastest first, and the sums between two of its indices."""
+        strides = [0] * len(problem.result_axes)
+        if problem.parity_axis is not None:
+            strides[problem.parity_axis] = parity_step * SUM_BYTES
+        for runs, step in spaces:
+            for run in runs:
+                stride = step * SUM_BYTES
+                for axis in run.kept_as:
+                    strides[axis] = stride
+                    stride *= problem.result_axes[axis]
+                step *= run.extent
+        stored = problem.storage.dtype
+        integers = _HALVES if stored.itemsize == 8 else np.dtype(np.int64)
+        dtype = integers if stored.kind == "i" else np.result_type(stored, np.float64)
+        nbytes = problem.parities * parity_step * SUM_BYTES
+        return cls(nbytes, dtype, problem.result_axes, tuple(strides), problem.result_shape)
+
+    def reader(self, conjugated: bool, negated: bool) -> Callable[[NDArray[np.uint8]], NDArray[Any]]:
+        """A function that copies the result out of a workspace. Lazy signs commute with the sum."""
+        axes, dtype, strides, shape = self.axes, self.dtype, self.strides, self.shape
+
+        def read(written: NDArray[np.uint8]) -> NDArray[Any]:
+            try:
+                sums: NDArray[Any] = np.ndarray(axes, dtype, written, 0, strides).copy().reshape(shape)
+            except MemoryError:
+                raise out_of_host_memory(self.nbytes) from None
+            if dtype is _HALVES:
+                sums = _join_halves(sums)
+            if conjugated:
+                np.conjugate(sums, out=sums)
+            if negated:
+                np.negative(sums, out=sums)
+            return sums
+
+        return read
+
+
+def _join_halves(sums: NDArray[Any]) -> NDArray[np.int64]:
+    low = sums["low"]
+    high = sums["high"] + (low >> 32).view(np.int64)
+    if (overflowed := high != high.astype(np.int32)).any():
+        raise SumOverflowError(
+            f"the sum over slice {np.argwhere(overflowed)[0][0]} overflows int64: convert the field to float64"
+        )
+    joined: NDArray[np.int64] = high << 32 | (low & 0xFFFFFFFF).view(np.int64)
+    return joined

@@ -1,0 +1,72 @@
+"""The slice sum itself."""
+
+import functools
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from lattice.errors import InvalidTypeError
+from lattice.fields.field import Field
+from lattice.geometry.extents import resolve_axis
+from lattice.geometry.storage import Storage
+from lattice.reduce.plan import Plan
+from lattice.reduce.planner import checked_path, plan_slice_sum, tuning_for
+from lattice.reduce.problem import Path
+from lattice.runtime.array import Array
+from lattice.runtime.devices import Device
+from lattice.runtime.workspace import RESULT_BYTES
+
+
+def slice_sum(field: Field, axis: int | str | None = None, *, path: Path | None = None) -> NDArray[Any]:
+    """Sums `field` over every lattice axis but `axis`, and gives a NumPy array of shape (extent, *site).
+
+    `axis` is a number, with x as 0, or in four dimensions "x", "y", "z" or "t". The default is the last
+    axis, and above four dimensions there is none. The sum runs where the field lies, in float64, complex128
+    or int64, and has the same bits on every run. `path` forces the "small" or "large" object path.
+    """
+    try:
+        call = field._calls[axis, path]
+    except (KeyError, AttributeError, TypeError):
+        call = None
+    if call is None:
+        number, path = checked_arguments(field, axis, path)
+        array = field._array
+        call = field._calls[axis, path] = bind(_cached_plan(field._storage, number, path, array.device), array)
+    return call()
+
+
+def checked_arguments(field: Field, axis: int | str | None, path: object) -> tuple[int, Path | None]:
+    if not isinstance(field, Field):
+        raise InvalidTypeError(
+            f"expected a Field, got {type(field).__name__}: wrap an array with Lattice(extents).field(array)"
+        )
+    return resolve_axis(axis, field.lattice.ndim), checked_path(path)
+
+
+@functools.lru_cache(maxsize=1024)
+def _cached_plan(storage: Storage, axis: int, path: Path | None, device: Device) -> Plan:
+    return plan_slice_sum(storage, axis, path, tuning_for(device))
+
+
+def bind(plan: Plan, array: Array) -> Callable[[], NDArray[Any]]:
+    """Compiles the plan if need be, and gives a function that runs it on `array` with nothing left to decide."""
+    device = array.device
+    run, read = device.prepare(plan.launch), plan.result.reader(array.conjugated, array.negated)
+    pointer = struct.pack("Q", array.pointer)
+    result_bytes = max(plan.result.nbytes, RESULT_BYTES)
+    pooled, idle = result_bytes == RESULT_BYTES, device.workspaces
+
+    def call() -> NDArray[Any]:
+        try:
+            workspace = idle.pop() if pooled else device.workspace(result_bytes)
+        except IndexError:
+            workspace = device.workspace(result_bytes)
+        run(pointer + workspace.pointers, array)
+        sums = read(workspace.result)
+        if pooled:
+            idle.append(workspace)
+        return sums
+
+    return call

@@ -1,0 +1,1 @@
+"""Rendering, compiling, caching and launching kernels, and the memory they work on."""

@@ -1,0 +1,125 @@
+"""The CPU back end: C++ with OpenMP, loaded through ctypes."""
+
+import ctypes
+import functools
+import math
+import os
+import platform
+import struct
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.errors import CompileError, OutOfMemoryError
+from lattice.runtime.array import Array, check_size, contiguous_strides, format_bytes
+from lattice.runtime.cache import load_or_build
+from lattice.runtime.compilers import compile_failure, find_cxx, fingerprint
+from lattice.runtime.render import Launch, Program
+from lattice.runtime.workspace import PARTIAL_BYTES, Workspace
+
+# JAX shares host memory only when it starts on a cache line.
+_ALIGNMENT = 64
+_NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+_OPTIONS = ("-std=c++17", "-O3", _NATIVE, "-fopenmp", "-fPIC", "-shared")
+_CPUINFO_KEYS = ("model name", "flags", "Features", "CPU implementer", "CPU part", "cpu")
+
+
+class Cpu:
+    name = "cpu"
+    cuda: Final = False
+
+    def __init__(self) -> None:
+        self.workspaces: list[Workspace] = []
+        self._functions: dict[Program, Any] = {}
+        # OpenMP's threads do not survive a fork, and waiting for them would hang the child.
+        self._threaded = True
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_threaded", False))
+
+    @property
+    def description(self) -> str:
+        return _processor().get("model name", platform.machine())
+
+    def prepare(self, launch: Launch) -> Callable[[bytes, Array], None]:
+        """A function of the kernel's packed pointers and the array it reads, which returns when it is done."""
+        program, geometry = launch.program, launch.geometry
+        if program not in self._functions:
+            self._functions[program] = self.compile(program.source(), program.name)
+        function = self._functions[program]
+
+        def run(pointers: bytes, source: Array) -> None:
+            if source.producer:
+                source.producer()
+            function(pointers, geometry, self._threaded)
+
+        return run
+
+    def compile(self, source: str, name: str) -> Any:
+        compiler = find_cxx()
+        command = [*compiler, *_OPTIONS, "kernel.cpp", "-o", "kernel.so"]
+
+        def load(library: Path) -> Any:
+            return getattr(ctypes.CDLL(str(library)), name)
+
+        def build(folder: Path) -> Any:
+            (folder / "kernel.cpp").write_text(source, encoding="utf-8")
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+            if done.returncode:
+                raise compile_failure(command, done.stdout + done.stderr, source)
+            if not (folder / "kernel.so").exists():
+                raise CompileError(f"{compiler[0]} wrote no library: set CXX to a C++17 compiler with OpenMP")
+            return load(folder / "kernel.so")
+
+        identity = [source, *command, fingerprint(compiler[0]), *platform.libc_ver(), *_processor().values()]
+        return load_or_build(identity, ".so", load, build)
+
+    def wait_for(self, array: Array) -> None:
+        if array.producer:
+            array.producer()
+
+    export = wait_for
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool = False) -> Array:
+        check_size(shape)
+        memory = host_bytes(math.prod(shape) * dtype.itemsize, zeroed)
+        return Array(self, memory.ctypes.data, shape, contiguous_strides(shape, dtype.itemsize), dtype, memory)
+
+    def workspace(self, result_bytes: int) -> Workspace:
+        result, partials = host_bytes(result_bytes), host_bytes(PARTIAL_BYTES)
+        return Workspace(struct.pack("3Q", result.ctypes.data, partials.ctypes.data, 0), result, (partials,))
+
+
+def host_bytes(count: int, zeroed: bool = False) -> NDArray[np.uint8]:
+    try:
+        padded = (np.zeros if zeroed else np.empty)(count + _ALIGNMENT, np.uint8)
+    except MemoryError:
+        raise out_of_host_memory(count) from None
+    start = -padded.ctypes.data % _ALIGNMENT
+    return padded[start : start + count]
+
+
+def out_of_host_memory(count: int) -> OutOfMemoryError:
+    return OutOfMemoryError(
+        f"out of host memory: cannot allocate {format_bytes(count)}. "
+        "Drop fields that are no longer needed, or use single precision or a machine with more memory."
+    )
+
+
+@functools.cache
+def _processor() -> dict[str, str]:
+    """What tells this processor from others that share the cache: native code runs on its own kind only."""
+    described = {"machine": platform.machine()}
+    with Path("/proc/cpuinfo").open(encoding="utf-8") as lines:
+        for line in iter(lines.readline, ""):
+            key, _, value = (part.strip() for part in line.partition(":"))
+            if not key:
+                break
+            if key in _CPUINFO_KEYS:
+                described[key] = value
+    return described
+
+
+CPU = Cpu()

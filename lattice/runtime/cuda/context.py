@@ -1,0 +1,57 @@
+"""Makes a CUDA context current for a moment, and turns the driver's errors into ours."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from cuda.bindings import driver as bindings
+from pycuda import driver
+
+from lattice.errors import DeviceError, LatticeError, OutOfMemoryError
+
+
+class Context:
+    """PyCUDA aborts the process if a thread ends with a context pushed, so none stays pushed between calls."""
+
+    def __init__(self, context: Any, name: str) -> None:
+        self.push = context.push
+        self.pop = context.pop
+        self.synchronize = context.synchronize
+        self.name = name
+        self.forked = False
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        try:
+            self.push()
+            try:
+                yield
+            finally:
+                self.pop()
+        except driver.Error as error:
+            raise self.failure(error) from error
+
+    def failure(self, error: Exception) -> LatticeError:
+        if isinstance(error, driver.MemoryError):
+            return OutOfMemoryError(f"{self.name} is out of memory ({error}). Free some of it, or use the CPU.")
+        return DeviceError(
+            f"{self.name} failed: {error}. After a fault in any library's kernel, CUDA needs a new process."
+        )
+
+    def _after_fork(self) -> None:
+        def refuse() -> None:
+            raise DeviceError(
+                "CUDA cannot be used in a process forked after its first use. "
+                'Start workers with multiprocessing.get_context("spawn").'
+            )
+
+        self.forked = True
+        self.push = refuse
+
+
+def wait_for_stream(handle: int) -> None:
+    (status,) = bindings.cuStreamSynchronize(handle)
+    if status:
+        raise driver.Error(f"cuStreamSynchronize gave {status.name}")

@@ -1,0 +1,201 @@
+"""A GPU: its context, kernels, launches and copies."""
+
+import ctypes
+import math
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, Final
+
+import numpy as np
+from cuda.bindings import driver as bindings
+from pycuda import driver
+
+from lattice.errors import DeviceError, InvalidValueError, OutOfMemoryError
+from lattice.runtime.array import Array, check_size, contiguous_strides
+from lattice.runtime.cuda.compile import compile_module
+from lattice.runtime.cuda.context import Context, wait_for_stream
+from lattice.runtime.cuda.memory import Memory
+from lattice.runtime.pool import Lease
+from lattice.runtime.render import Launch, Program
+from lattice.runtime.streams import Stream, chosen_stream
+from lattice.runtime.workspace import Workspace
+
+_LEGACY_STREAM = 1
+
+_primary: dict[int, "Gpu"] = {}
+_by_context: dict[int, "Gpu"] = {}
+_opening = threading.RLock()
+
+
+class Gpu:
+    cuda: Final = True
+
+    def __init__(self, ordinal: int, context: Any) -> None:
+        device = driver.Device(ordinal)
+        self.ordinal = ordinal
+        self.name = f"gpu:{ordinal}"
+        self.description: str = device.name()
+        self.arch = "sm_{}{}".format(*device.compute_capability())
+        self.multiprocessors: int = device.get_attribute(driver.device_attribute.MULTIPROCESSOR_COUNT)
+        self.total_bytes: int = device.total_memory()
+        self.context = Context(context, self.name)
+        self.memory = Memory(self.context, self.total_bytes)
+        self.workspaces: list[Workspace] = []
+        self._functions: dict[Program, Any] = {}
+        self._modules: list[Any] = []
+        self._stand_in_streams: dict[int, Any] = {}
+        _by_context[context.handle] = self
+        # Never destroyed: at exit PyCUDA would tear down a context that CuPy or PyTorch may still be using,
+        # and warn about every object that another thread made.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+    def prepare(self, launch: Launch) -> Callable[[bytes, Array], None]:
+        """A function of the kernel's packed pointers and the array it reads, which returns when it is done."""
+        program = launch.program
+        if program not in self._functions:
+            self._functions[program] = self.compile(program.source(), program.name)
+        # This is what prepared_async_call ends in. Going there directly saves packing the arguments again.
+        start = self._functions[program]._launch_kernel
+        grid, block, shared_bytes = (launch.blocks,), (launch.threads,), launch.shared_bytes
+        geometry, context = launch.geometry, self.context
+
+        def run(pointers: bytes, source: Array) -> None:
+            try:
+                context.push()
+                try:
+                    stream = self._order_after(source)
+                    start(grid, block, pointers + geometry, shared_bytes, stream)
+                    wait_for_stream(stream.handle if stream else 0)
+                finally:
+                    context.pop()
+            except driver.Error as error:
+                raise context.failure(error) from error
+
+        return run
+
+    def compile(self, source: str, name: str) -> Any:
+        with self.context.current():
+            module = compile_module(source, self.arch)
+            self._modules.append(module)
+            return module.get_function(name)
+
+    def wait_for(self, array: Array) -> None:
+        """Returns when the work that is known to write `array` is done."""
+        with self.context.current():
+            self._order_after(array)
+            chosen = chosen_stream.get()
+            wait_for_stream(chosen.handle if chosen else 0)
+
+    def synchronize(self) -> None:
+        with self.context.current():
+            self.context.synchronize()
+
+    def export(self, array: Array) -> None:
+        """Readies `array` for another library."""
+        self.wait_for(array)
+        if isinstance(array.owner, Lease) and not array.exported:
+            self.memory.note_export(array.owner)
+        array.exported = True
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool = False) -> Array:
+        check_size(shape)
+        lease = self.memory.lease(math.prod(shape) * dtype.itemsize, zeroed)
+        return Array(self, int(lease.memory), shape, contiguous_strides(shape, dtype.itemsize), dtype, lease)
+
+    def workspace(self, result_bytes: int) -> Workspace:
+        return self.memory.workspace(result_bytes)
+
+    def copy(self, target: Array, source: Array) -> None:
+        """Copies between contiguous arrays, of which either may be on the host or on another GPU."""
+        source.device.wait_for(source)
+        with self.context.current():
+            (status,) = bindings.cuMemcpy(target.pointer, source.pointer, source.nbytes)
+            if status:
+                raise driver.Error(f"cuMemcpy gave {status.name}")
+            wait_for_stream(0)
+
+    def gpuarray(self, array: Array) -> Any:
+        from pycuda.gpuarray import GPUArray
+
+        return GPUArray(array.shape, array.dtype, base=array, gpudata=array.pointer, strides=array.strides)
+
+    def _order_after(self, array: Array) -> Any:
+        """Waits for whatever writes `array` that the launch would not wait for, and gives its stream.
+
+        None is the legacy default stream, which itself waits for every stream not created non-blocking.
+        """
+        producer = array.producer() if array.producer else 0
+        if array.exported:
+            self.context.synchronize()
+        elif producer > _LEGACY_STREAM:
+            wait_for_stream(producer)
+        chosen = chosen_stream.get()
+        return self._launchable(chosen) if chosen else None
+
+    def _launchable(self, chosen: Stream) -> Any:
+        if isinstance(chosen.source, driver.Stream):
+            # A non-blocking stream would overtake what was queued on the default one.
+            if bindings.cuStreamGetFlags(chosen.handle)[1]:
+                wait_for_stream(0)
+            return chosen.source
+        wait_for_stream(chosen.handle)
+        thread = threading.get_ident()
+        if thread not in self._stand_in_streams:
+            self._stand_in_streams[thread] = driver.Stream()
+        return self._stand_in_streams[thread]
+
+
+def gpu_count() -> int:
+    try:
+        driver.init()
+        return int(driver.Device.count())
+    except driver.Error as error:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        advice = "that nvidia-smi works" if visible is None else f"CUDA_VISIBLE_DEVICES, which is {visible!r}"
+        raise DeviceError(
+            f"cannot use a GPU: {error}. Check {advice}, and that this process was not forked after using CUDA."
+        ) from error
+
+
+def numbered_gpu(ordinal: int) -> Gpu:
+    """A GPU in its primary context, the one that CuPy, PyTorch and JAX use."""
+    with _opening:
+        if ordinal not in _primary:
+            if ordinal >= (count := gpu_count()):
+                raise DeviceError(f"there is no gpu:{ordinal}: this process sees {count}, numbered from 0")
+            try:
+                _primary[ordinal] = Gpu(ordinal, driver.Device(ordinal).retain_primary_context())
+            except driver.Error as error:
+                kind = OutOfMemoryError if isinstance(error, driver.MemoryError) else DeviceError
+                raise kind(f"cannot open gpu:{ordinal}: {error}. See what nvidia-smi says of it.") from error
+        return _primary[ordinal]
+
+
+def gpu_holding(pointer: int) -> Gpu:
+    """The GPU and context in which `pointer` is valid."""
+    attribute = bindings.CUpointer_attribute
+    status, ordinal = bindings.cuPointerGetAttribute(attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer)
+    if status:
+        raise InvalidValueError(
+            f"the array's address is not GPU memory of this process ({status.name}): was it freed?"
+        )
+    primary = numbered_gpu(ordinal)
+    # Memory from the stream-ordered and virtual allocators names no context.
+    status, owner = bindings.cuPointerGetAttribute(attribute.CU_POINTER_ATTRIBUTE_CONTEXT, pointer)
+    handle = 0 if status else int(owner)
+    with _opening:
+        if not handle or handle in _by_context:
+            return _by_context.get(handle, primary)
+        # pycuda.autoinit makes a context of its own.
+        current = driver.Context.get_current()
+        if current is not None and current.handle == handle:
+            return Gpu(ordinal, current)
+    raise DeviceError(
+        "the array belongs to a CUDA context that is neither the primary one nor PyCUDA's current one: "
+        "allocate it after `import pycuda.autoprimaryctx`"
+    )
+
+
+def open_gpus() -> list[Gpu]:
+    return list(_by_context.values())

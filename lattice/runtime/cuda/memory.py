@@ -1,0 +1,83 @@
+"""One GPU's device memory and pinned host memory."""
+
+import gc
+import struct
+import weakref
+from typing import Any
+
+import numpy as np
+from pycuda import driver
+
+from lattice.errors import OutOfMemoryError
+from lattice.runtime.array import format_bytes
+from lattice.runtime.cuda.context import Context, wait_for_stream
+from lattice.runtime.pool import Lease, Pool
+from lattice.runtime.workspace import COUNTERS, PARTIAL_BYTES, Workspace
+
+_IDLE_SHARE_OF_DEVICE = 1 / 8
+_IDLE_PINNED_BYTES = 256 << 20
+
+
+class Memory:
+    def __init__(self, context: Context, total_bytes: int) -> None:
+        self._context = context
+        self._total_bytes = total_bytes
+        self._device = Pool(self._allocate_device, self._free, int(total_bytes * _IDLE_SHARE_OF_DEVICE))
+        self._pinned = Pool(self._allocate_pinned, lambda array: self._free(array.base), _IDLE_PINNED_BYTES)
+        self._exported_block_returned = False
+
+    def lease(self, nbytes: int, zeroed: bool = False) -> Lease:
+        with self._context.current():
+            lease = self._device.lease(nbytes)
+            if self._exported_block_returned:
+                self._exported_block_returned = False
+                self._context.synchronize()
+            if zeroed:
+                driver.memset_d8(lease.memory, 0, nbytes)
+                wait_for_stream(0)
+        return lease
+
+    def note_export(self, lease: Lease) -> None:
+        """Our own work ends before a call returns, but another library's may outlive its hold on a block."""
+        weakref.finalize(lease, setattr, self, "_exported_block_returned", True).atexit = False
+
+    def workspace(self, result_bytes: int) -> Workspace:
+        """Kernels write the result straight into pinned host memory, which saves a copy command."""
+        partials, counters = self.lease(PARTIAL_BYTES), self.lease(4 * COUNTERS, zeroed=True)
+        with self._context.current():
+            result = self._pinned.lease(result_bytes)
+            mapped = result.memory.base.get_device_pointer()
+        pointers = struct.pack("3Q", mapped, int(partials.memory), int(counters.memory))
+        return Workspace(pointers, result.memory, (result, partials, counters))
+
+    def release_idle(self) -> None:
+        self._device.release_idle()
+        self._pinned.release_idle()
+
+    def _allocate_device(self, nbytes: int) -> Any:
+        if nbytes <= self._total_bytes:
+            for _ in range(2):
+                try:
+                    return driver.mem_alloc(nbytes)
+                except driver.MemoryError:
+                    gc.collect()
+                    self._device.release_idle()
+        raise OutOfMemoryError(
+            f"{self._context.name} is out of memory: {format_bytes(nbytes)} needed, "
+            f"{format_bytes(driver.mem_get_info()[0])} of {format_bytes(self._total_bytes)} free. "
+            "Drop fields that are no longer needed, empty other libraries' caches, or use the CPU."
+        )
+
+    def _allocate_pinned(self, nbytes: int) -> Any:
+        try:
+            return driver.pagelocked_empty(nbytes, np.uint8, mem_flags=driver.host_alloc_flags.DEVICEMAP)
+        except driver.MemoryError:
+            raise OutOfMemoryError(
+                f"out of pinned host memory: {format_bytes(nbytes)} needed for a result. "
+                "Sum fewer components at a time, or use the CPU."
+            ) from None
+
+    def _free(self, allocation: Any) -> None:
+        if not self._context.forked:
+            with self._context.current():
+                allocation.free()
