@@ -120,5 +120,11 @@ def random_case(seed, most_elements=200_000):
         if np.prod([*extents, *site], dtype=float) <= most_elements:
             break
     lanes = tuple(int(rng.choice([n for n in (1, 2, 3, 4) if extent % n == 0])) for extent in extents)
-    layouts = [lt.Lexicographic(), lt.Planar(), lt.EvenOdd(), lt.Checkerboard(int(rng.integers(2))), lt.Simd(lanes)]
+    layouts = [
+        lt.Lexicographic(),
+        lt.Planar(),
+        lt.EvenOdd(),
+        lt.Checkerboard(int(rng.integers(2))),
+        lt.Simd(lanes),
+    ]
     return tuple(extents), site, DTYPES[rng.integers(len(DTYPES))], layouts[kind]

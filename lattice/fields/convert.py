@@ -44,8 +44,8 @@ def transfer(array: Array, storage: Storage, device: Device) -> Array:
     result = device.empty(array.shape, array.dtype.newbyteorder("="))
     if not (array.is_contiguous and array.dtype.isnative) or array.conjugated or array.negated:
         array = convert(array, storage, storage.layout)
-    mover = device if device.cuda is True else array.device
-    if mover.cuda is True:
+    mover = device if device.cuda else array.device
+    if mover.cuda:
         mover.copy(result, array)
     return result
 

@@ -106,7 +106,7 @@ class Field:
 
     def gpuarray(self) -> Any:
         """The stored array as a PyCUDA GPUArray, with no copy."""
-        if self._array.device.cuda is False:
+        if not self._array.device.cuda:
             raise InvalidTypeError('the field is on the CPU: move it with field.to("gpu")')
         return self._array.device.gpuarray(self._export())
 

@@ -1,1 +1,5 @@
-"""Readers."""
+"""Reads fields from files."""
+
+from lattice.io.gauge import read_gauge
+
+__all__ = ["read_gauge"]

@@ -105,8 +105,8 @@ def plan_gpu(problem: Problem, path: Path, tuning: GpuTuning) -> Plan:
     # An odd pitch spreads a tile's columns over the banks of shared memory.
     pitch = seating.rows | 1
     declarations, geometry = pack_geometry(
-        block_tile=IndexMap((Digit(tiles, 1), Digit(splits, 0))[::tuning.order]),
-        block_split=IndexMap((Digit(tiles, 0), Digit(splits, 1))[::tuning.order]),
+        block_tile=IndexMap((Digit(tiles, 1), Digit(splits, 0))[:: tuning.order]),
+        block_split=IndexMap((Digit(tiles, 0), Digit(splits, 1))[:: tuning.order]),
         tile_word=IndexMap((Digit(chunks, chunk), Digit(kept_tiles, 0))),
         tile_kept=IndexMap((Digit(chunks, 0), Digit(kept_tiles, seating.kept))),
         seats=IndexMap.of(seating.digits, _SEAT_RANK),
@@ -129,7 +129,9 @@ def plan_gpu(problem: Problem, path: Path, tuning: GpuTuning) -> Plan:
         word_step=word_step,
     )
     wide = max(summed_count, kept_count * word_count) >= NARROW_INDEX_LIMIT
-    variant = _Variant(load, declarations, wide, chunk, lanes, problem.parities, in_flight, max_threads, resident_blocks)
+    variant = _Variant(
+        load, declarations, wide, chunk, lanes, problem.parities, in_flight, max_threads, resident_blocks
+    )
     program = Program("reduce", "slice_sum", True, variant)
     launch = Launch(program, geometry, tiles * splits, threads, columns * pitch * SUM_BYTES)
     return Plan(path, launch, result, tiles * splits * columns * SUM_BYTES if splits > 1 else 0)
@@ -143,7 +145,10 @@ def _widest_load(problem: Problem, runs: list[Run]) -> tuple[Load, list[Run]]:
         width = math.gcd(WIDEST_LOAD, inner.extent * dtype.itemsize, alignment, *(run.stride for run in outer))
         if width > dtype.itemsize:
             elements = width // dtype.itemsize
-            return Load.of(dtype, elements), [replace(inner, extent=inner.extent // elements, stride=width), *outer]
+            return Load.of(dtype, elements), [
+                replace(inner, extent=inner.extent // elements, stride=width),
+                *outer,
+            ]
     return Load.of(dtype, aligned_to=[alignment, *(run.stride for run in runs)]), runs
 
 
@@ -158,7 +163,10 @@ def _seat_threads(runs: list[Run], load: Load, threads: int, in_flight: int, tun
             seating = seating.grown(run.extent, run.kept)
             continue
         if run.kept:
-            seating = seating.grown(_even_piece(run.extent, wanted, seating.threads * load.nbytes, threads // seating.threads), True)
+            seating = seating.grown(
+                _even_piece(run.extent, wanted, seating.threads * load.nbytes, threads // seating.threads),
+                True,
+            )
         else:
             least_rows = wanted
         break

@@ -15,7 +15,7 @@ from lattice.runtime.devices import Device
 
 @functools.cache
 def tuning_for(device: Device) -> CpuTuning | GpuTuning:
-    return GpuTuning(device.multiprocessors) if device.cuda is True else CpuTuning()
+    return GpuTuning(device.multiprocessors) if device.cuda else CpuTuning()
 
 
 def checked_path(path: object) -> Path | None:

@@ -1,4 +1,4 @@
-"""The measured numbers behind every plan. `scripts/bench/tune.py` times the alternatives."""
+"""The measured numbers behind every plan. docs/performance.md has the method."""
 
 from dataclasses import dataclass
 

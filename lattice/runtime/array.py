@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MAX_ELEMENTS = 2**40
 WIDEST_LOAD = 16
 DTYPE_NAMES = ("float32", "float64", "complex64", "complex128", "int32", "int64")
-_DTYPES = {np.dtype(name).newbyteorder(order) for name in DTYPE_NAMES for order in "<>"}
+_DTYPES = {dtype for name in DTYPE_NAMES for dtype in (np.dtype(name), np.dtype(name).newbyteorder())}
 
 
 @dataclass(slots=True, eq=False)

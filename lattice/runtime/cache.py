@@ -29,6 +29,19 @@ def cache_folder() -> Path:
     return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("lattice")
 
 
+def cached_kernels() -> list[Path]:
+    return [entry for pattern in ("*.so", "*.cubin") for entry in cache_folder().glob(pattern)]
+
+
+def is_writable() -> bool:
+    try:
+        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache_folder()).close()
+    except OSError:
+        return False
+    return True
+
+
 def load_or_build(
     identity: Sequence[str],
     suffix: str,

@@ -9,7 +9,7 @@ import struct
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,7 @@ _CPUINFO_KEYS = ("model name", "flags", "Features", "CPU implementer", "CPU part
 
 class Cpu:
     name = "cpu"
-    cuda: Final = False
+    cuda: Literal[False] = False
 
     def __init__(self) -> None:
         self.workspaces: list[Workspace] = []

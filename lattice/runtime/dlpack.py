@@ -17,7 +17,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def dlpack_device(array: Array) -> tuple[int, int]:
-    return (_CUDA, array.device.ordinal) if array.device.cuda is True else (_CPU, 0)
+    return (_CUDA, array.device.ordinal) if array.device.cuda else (_CPU, 0)
 
 
 def dlpack_capsule(array: Array, max_version: tuple[int, int] | None) -> Any:
@@ -28,5 +28,5 @@ def dlpack_capsule(array: Array, max_version: tuple[int, int] | None) -> Any:
         raise ExportError(f"{error} Pass field.copy() instead.") from None
     name = _capsule_name(capsule)
     device = (ctypes.c_int32 * 2).from_address(_capsule_pointer(capsule, name) + _DEVICE_OFFSET[name])
-    device[:] = dlpack_device(array)
+    device[0], device[1] = dlpack_device(array)
     return capsule

@@ -26,8 +26,7 @@ def wrap(source: Any) -> Array:
     if hasattr(source, "__cuda_array_interface__"):
         return _from_cuda_interface(source, lambda: source.__cuda_array_interface__.get("stream") or 0)
     raise InvalidTypeError(
-        f"expected a NumPy, PyCUDA, CuPy, PyTorch or JAX array, got {type(source).__name__}: "
-        "convert it with np.asarray"
+        f"expected a NumPy, PyCUDA, CuPy, PyTorch or JAX array, got {type(source).__name__}: convert it with np.asarray"
     )
 
 

@@ -25,14 +25,19 @@ def compile_module(source: str, arch: str) -> Any:
         from pytools.prefork import ExecError
 
         try:
-            return SourceModule(
-                source, nvcc, list(NVCC_OPTIONS), no_extern_c=True, arch=arch, cache_dir=str(folder)
-            )
+            return SourceModule(source, nvcc, list(NVCC_OPTIONS), no_extern_c=True, arch=arch, cache_dir=str(folder))
         except driver.CompileError as error:
             raise compile_failure(error.command_line, f"{error.stdout or ''}{error.stderr}", source) from None
         except ExecError as error:
             raise CompileError(f"nvcc does not run: {error}. Repair the CUDA toolkit.") from None
 
     environment = [os.environ.get(name, "") for name in _NVCC_VARIABLES]
-    identity = [source, *NVCC_OPTIONS, arch, str(driver.get_driver_version()), fingerprint(nvcc), *environment]
+    identity = [
+        source,
+        *NVCC_OPTIONS,
+        arch,
+        str(driver.get_driver_version()),
+        fingerprint(nvcc),
+        *environment,
+    ]
     return load_or_build(identity, ".cubin", load, build)

@@ -10,6 +10,9 @@ from pycuda import driver
 
 from lattice.errors import DeviceError, LatticeError, OutOfMemoryError
 
+# Named outright, because cuda-bindings can be set to read 0 as the per-thread default stream.
+LEGACY_STREAM = 1
+
 
 class Context:
     """PyCUDA aborts the process if a thread ends with a context pushed, so none stays pushed between calls."""
@@ -52,6 +55,6 @@ class Context:
 
 
 def wait_for_stream(handle: int) -> None:
-    (status,) = bindings.cuStreamSynchronize(handle)
+    (status,) = bindings.cuStreamSynchronize(handle or LEGACY_STREAM)
     if status:
         raise driver.Error(f"cuStreamSynchronize gave {status.name}")

@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Any, Literal
 
 import numpy as np
 from cuda.bindings import driver as bindings
@@ -14,14 +14,12 @@ from pycuda import driver
 from lattice.errors import DeviceError, InvalidValueError, OutOfMemoryError
 from lattice.runtime.array import Array, check_size, contiguous_strides
 from lattice.runtime.cuda.compile import compile_module
-from lattice.runtime.cuda.context import Context, wait_for_stream
+from lattice.runtime.cuda.context import LEGACY_STREAM, Context, wait_for_stream
 from lattice.runtime.cuda.memory import Memory
 from lattice.runtime.pool import Lease
 from lattice.runtime.render import Launch, Program
 from lattice.runtime.streams import Stream, chosen_stream
 from lattice.runtime.workspace import Workspace
-
-_LEGACY_STREAM = 1
 
 _primary: dict[int, "Gpu"] = {}
 _by_context: dict[int, "Gpu"] = {}
@@ -29,7 +27,7 @@ _opening = threading.RLock()
 
 
 class Gpu:
-    cuda: Final = True
+    cuda: Literal[True] = True
 
     def __init__(self, ordinal: int, context: Any) -> None:
         device = driver.Device(ordinal)
@@ -66,7 +64,7 @@ class Gpu:
                 try:
                     stream = self._order_after(source)
                     start(grid, block, pointers + geometry, shared_bytes, stream)
-                    wait_for_stream(stream.handle if stream else 0)
+                    wait_for_stream(stream.handle if stream else LEGACY_STREAM)
                 finally:
                     context.pop()
             except driver.Error as error:
@@ -85,7 +83,7 @@ class Gpu:
         with self.context.current():
             self._order_after(array)
             chosen = chosen_stream.get()
-            wait_for_stream(chosen.handle if chosen else 0)
+            wait_for_stream(chosen.handle if chosen else LEGACY_STREAM)
 
     def synchronize(self) -> None:
         with self.context.current():
@@ -110,10 +108,10 @@ class Gpu:
         """Copies between contiguous arrays, of which either may be on the host or on another GPU."""
         source.device.wait_for(source)
         with self.context.current():
-            (status,) = bindings.cuMemcpy(target.pointer, source.pointer, source.nbytes)
+            (status,) = bindings.cuMemcpyAsync(target.pointer, source.pointer, source.nbytes, LEGACY_STREAM)
             if status:
-                raise driver.Error(f"cuMemcpy gave {status.name}")
-            wait_for_stream(0)
+                raise driver.Error(f"cuMemcpyAsync gave {status.name}")
+            wait_for_stream(LEGACY_STREAM)
 
     def gpuarray(self, array: Array) -> Any:
         from pycuda.gpuarray import GPUArray
@@ -128,7 +126,7 @@ class Gpu:
         producer = array.producer() if array.producer else 0
         if array.exported:
             self.context.synchronize()
-        elif producer > _LEGACY_STREAM:
+        elif producer > LEGACY_STREAM:
             wait_for_stream(producer)
         chosen = chosen_stream.get()
         return self._launchable(chosen) if chosen else None
@@ -137,7 +135,7 @@ class Gpu:
         if isinstance(chosen.source, driver.Stream):
             # A non-blocking stream would overtake what was queued on the default one.
             if bindings.cuStreamGetFlags(chosen.handle)[1]:
-                wait_for_stream(0)
+                wait_for_stream(LEGACY_STREAM)
             return chosen.source
         wait_for_stream(chosen.handle)
         thread = threading.get_ident()
@@ -177,9 +175,7 @@ def gpu_holding(pointer: int) -> Gpu:
     attribute = bindings.CUpointer_attribute
     status, ordinal = bindings.cuPointerGetAttribute(attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer)
     if status:
-        raise InvalidValueError(
-            f"the array's address is not GPU memory of this process ({status.name}): was it freed?"
-        )
+        raise InvalidValueError(f"the array's address is not GPU memory of this process ({status.name}): was it freed?")
     primary = numbered_gpu(ordinal)
     # Memory from the stream-ordered and virtual allocators names no context.
     status, owner = bindings.cuPointerGetAttribute(attribute.CU_POINTER_ATTRIBUTE_CONTEXT, pointer)

@@ -10,7 +10,7 @@ from pycuda import driver
 
 from lattice.errors import OutOfMemoryError
 from lattice.runtime.array import format_bytes
-from lattice.runtime.cuda.context import Context, wait_for_stream
+from lattice.runtime.cuda.context import LEGACY_STREAM, Context, wait_for_stream
 from lattice.runtime.pool import Lease, Pool
 from lattice.runtime.workspace import COUNTERS, PARTIAL_BYTES, Workspace
 
@@ -34,7 +34,7 @@ class Memory:
                 self._context.synchronize()
             if zeroed:
                 driver.memset_d8(lease.memory, 0, nbytes)
-                wait_for_stream(0)
+                wait_for_stream(LEGACY_STREAM)
         return lease
 
     def note_export(self, lease: Lease) -> None:
