@@ -70,3 +70,8 @@ def follows(inner: Digit, outer: Digit) -> bool:
 
 def ceil_div(numerator: int, denominator: int) -> int:
     return -(-numerator // denominator)
+
+
+def even_chunk(count: int, most: int) -> int:
+    """The size that cuts `count` into the fewest chunks of at most `most`, with the last as full as can be."""
+    return ceil_div(count, ceil_div(count, most))

@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass
 
 from lattice.codegen.arguments import pack_geometry
-from lattice.codegen.index_map import NARROW_INDEX_LIMIT, Digit, IndexMap, ceil_div
+from lattice.codegen.index_map import NARROW_INDEX_LIMIT, Digit, IndexMap, ceil_div, even_chunk
 from lattice.codegen.load import Load
 from lattice.geometry.layouts import Layout
 from lattice.geometry.storage import Storage
@@ -42,7 +42,7 @@ def convert(array: Array, storage: Storage, layout: Layout) -> Array:
 def transfer(array: Array, storage: Storage, device: Device) -> Array:
     """A contiguous array on another device, in the same layout."""
     result = device.empty(array.shape, array.dtype.newbyteorder("="))
-    if not (array.is_contiguous and array.dtype.isnative) or array.conjugated or array.negated:
+    if not array.is_plain:
         array = convert(array, storage, storage.layout)
     mover = device if device.cuda else array.device
     if mover.cuda:
@@ -54,8 +54,8 @@ def transfer(array: Array, storage: Storage, device: Device) -> Array:
 def plan_conversion(source: Storage, target: Storage, negated_scalars: int, cuda: bool) -> Launch:
     sites, words = math.prod(source.extents), math.prod(source.site)
     tile_sites = _GPU_TILE_SITES if cuda else _CPU_TILE_SITES
-    word_tiles, site_tiles = ceil_div(words, _TILE_WORDS), ceil_div(sites, tile_sites)
-    words_per_tile = ceil_div(words, word_tiles)
+    words_per_tile = even_chunk(words, _TILE_WORDS)
+    word_tiles, site_tiles = ceil_div(words, words_per_tile), ceil_div(sites, tile_sites)
     adjacent = (tile_sites, _MIXED_SITES, 1)[_is_site_major(source) + _is_site_major(target)]
     groups = tile_sites // adjacent
     declarations, geometry = pack_geometry(

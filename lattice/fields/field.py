@@ -142,8 +142,8 @@ class Field:
         import jax.dlpack
 
         array = self._array
-        shareable = array.is_contiguous and array.dtype.isnative and not array.readonly
-        return jax.dlpack.from_dlpack(self if shareable else self.copy())
+        plain = array.is_plain and (array.jax_array is not None or not array.readonly)
+        return jax.dlpack.from_dlpack(self if plain else self.copy())
 
     def __reduce__(self) -> tuple[Any, ...]:
         values = np.asarray(self.to("cpu") if self._array.device.cuda else self.copy())

@@ -9,9 +9,10 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lattice.codegen.arguments import Table, pack_geometry
-from lattice.codegen.index_map import NARROW_INDEX_LIMIT, Digit, IndexMap, ceil_div
+from lattice.codegen.index_map import NARROW_INDEX_LIMIT, Digit, IndexMap, ceil_div, even_chunk
 from lattice.codegen.load import Load
 from lattice.reduce.plan import Plan
 from lattice.reduce.problem import Path, Problem, Run, by_role, index_map, size_of
@@ -20,12 +21,10 @@ from lattice.reduce.tuning import CpuTuning
 from lattice.runtime.render import Launch, Program
 from lattice.runtime.workspace import PARTIAL_BYTES
 
-# A task's sums stay in the first-level cache.
-_SUMS_PER_TASK = 2048
 _WORDS_PER_TASK = 16
-# Folding a row costs about as much as adding several, so a task should add many.
-_ROWS_PER_FOLD = 32
-_SHORTEST_ROW_BYTES = 128
+_SHORTEST_ROW_BYTES, _VECTOR_BYTES = 256, 32
+# With this many pieces, a short last one costs little.
+_MANY_PIECES = 8
 _KEPT_RANK, _SUMMED_RANK = 2, 2
 
 
@@ -36,7 +35,7 @@ class _Variant:
     wide: bool
     words: int
     parities: int
-    in_flight: int
+    streams: int
     row_capacity: int
     dense: bool
 
@@ -53,30 +52,32 @@ class _Rows:
     def length(self) -> int:
         return size_of(self.inside)
 
-    def pieces(self, kept: bool) -> tuple[IndexMap, int]:
-        """The number of pieces if a run of this kind is cut, and the length of a row in the last one."""
+    def last_length(self, kept: bool) -> int:
+        """The length of a row in the last piece, if it is a run of this kind that is cut."""
         if self.cut is None or self.cut.kept != kept:
-            return IndexMap((Digit(1, 0),)), self.length
+            return self.length
         piece, pieces = self.inside[-1].extent, self.outside[0].extent
-        return IndexMap((Digit(pieces, 0),)), self.length // piece * (self.cut.extent - (pieces - 1) * piece)
+        return self.length // piece * (self.cut.extent - (pieces - 1) * piece)
 
 
 def plan_cpu(problem: Problem, path: Path, tuning: CpuTuning) -> Plan:
     storage = problem.storage
     load = Load.of(storage.dtype)
-    capacity = _SUMS_PER_TASK // (load.parts * problem.parities)
+    capacity = tuning.sums_per_task // (load.parts * problem.parities)
     rows, words = _cut_rows(problem.runs(separate_words=False), load, capacity, tuning), []
     if path == "small" and not _holds_whole_sites(problem, rows):
         runs = problem.runs(separate_words=True)
         words = by_role(runs)[2]
     word_count = size_of(words)
-    chunks = ceil_div(word_count, _WORDS_PER_TASK)
-    chunk = ceil_div(word_count, chunks)
+    chunk = even_chunk(word_count, _WORDS_PER_TASK)
+    chunks = ceil_div(word_count, chunk)
     if words:
         capacity //= chunk
         rows = _cut_rows([run for run in runs if not run.word], load, capacity, tuning)
 
     summed, kept, _ = by_role(rows.outside)
+    row_count = size_of(summed)
+    summed, stream_stride = _set_streams_aside(summed, tuning.streams)
     kept_inside = by_role(rows.inside)[1]
     summed_count, kept_tiles, kept_per_tile = size_of(summed), size_of(kept), size_of(kept_inside)
     tiles = kept_tiles * chunks
@@ -96,7 +97,7 @@ def plan_cpu(problem: Problem, path: Path, tuning: CpuTuning) -> Plan:
     splits = min(
         ceil_div(tuning.tasks, tiles),
         storage.nbytes // (tiles * tuning.least_task_bytes),
-        summed_count // (4 * _ROWS_PER_FOLD),
+        row_count // tuning.rows_per_fold,
         PARTIAL_BYTES // result.nbytes,
     )
     span = ceil_div(summed_count, max(splits, 1))
@@ -104,22 +105,20 @@ def plan_cpu(problem: Problem, path: Path, tuning: CpuTuning) -> Plan:
 
     offsets = index_map(rows.inside).offsets()
     dense = np.array_equal(offsets, np.arange(rows.length) * load.nbytes)
-    kept_pieces, last_kept_length = rows.pieces(kept=True)
-    summed_pieces, last_summed_length = rows.pieces(kept=False)
     declarations, geometry = pack_geometry(
         tile_word=IndexMap((Digit(chunks, chunk), Digit(kept_tiles, 0))),
         tile_kept=IndexMap((Digit(chunks, 0), Digit(kept_tiles, 1))),
-        kept=index_map(kept, _KEPT_RANK),
+        kept=_unmerged(kept, _KEPT_RANK),
         words=index_map(words),
-        summed=index_map(summed, _SUMMED_RANK),
-        kept_pieces=kept_pieces,
-        summed_pieces=summed_pieces,
-        last_kept_length=last_kept_length,
-        last_summed_length=last_summed_length,
+        summed=_unmerged(summed, _SUMMED_RANK),
+        stream_stride=stream_stride,
+        last_kept_length=rows.last_length(kept=True),
+        last_summed_length=rows.last_length(kept=False),
         row_length=rows.length,
         word_count=word_count,
         summed_count=summed_count,
         kept_per_tile=kept_per_tile,
+        summed_per_row=rows.length // kept_per_tile,
         tiles=tiles,
         span=span,
         splits=splits,
@@ -127,11 +126,11 @@ def plan_cpu(problem: Problem, path: Path, tuning: CpuTuning) -> Plan:
         parity=problem.parity,
         parity_step=parity_step,
         word_step=word_step,
-        row_targets=Table(_row_targets(rows.inside), capacity),
+        row_order=Table(_row_order(rows.inside), capacity),
         **({} if dense else {"row_offsets": Table(offsets, capacity)}),
     )
     wide = max(summed_count, tiles, word_count) >= NARROW_INDEX_LIMIT
-    variant = _Variant(load, declarations, wide, chunk, problem.parities, tuning.rows_in_flight, capacity, dense)
+    variant = _Variant(load, declarations, wide, chunk, problem.parities, tuning.streams, capacity, dense)
     launch = Launch(Program("reduce", "slice_sum", False, variant), geometry, tiles * splits)
     return Plan(path, launch, result, splits * result.nbytes if splits > 1 else 0)
 
@@ -147,11 +146,13 @@ def _cut_rows(runs: list[Run], load: Load, capacity: int, tuning: CpuTuning) -> 
         dense = dense and run.stride == row_bytes
         most = capacity // length
         if not run.kept:
-            shortest = ceil_div(_SHORTEST_ROW_BYTES, row_bytes)
-            most = min(most, max(shortest, min(tuning.row_bytes // row_bytes, summed_outside // _ROWS_PER_FOLD)))
+            most = min(most, max(ceil_div(_SHORTEST_ROW_BYTES, row_bytes), summed_outside // tuning.rows_per_fold))
+            # A long run gives sequential streams by itself, and a short row is quicker to fold.
+            if run.extent > most:
+                most = min(most, ceil_div(tuning.row_bytes, row_bytes))
             summed_outside //= run.extent
         if run.extent > most:
-            piece = _piece(run, most)
+            piece = _piece(run, most, row_bytes)
             if piece == 1:
                 return _Rows(runs[:count], runs[count:])
             pieces = replace(run, extent=ceil_div(run.extent, piece), stride=run.stride * piece, parity=False)
@@ -160,10 +161,14 @@ def _cut_rows(runs: list[Run], load: Load, capacity: int, tuning: CpuTuning) -> 
     return _Rows(runs, [])
 
 
-def _piece(run: Run, most: int) -> int:
-    """How much of a run goes into a row: a divisor if one is near `most`, and even if it carries parity."""
-    sizes = [size for size in range(most, most // 2, -1) if not (run.parity and size % 2)]
-    return next((size for size in sizes if run.extent % size == 0), sizes[0] if sizes else 1)
+def _piece(run: Run, most: int, inner_bytes: int) -> int:
+    """How much of a run goes into a row: near `most`, and even if the run carries parity."""
+
+    def merit(size: int) -> tuple[bool, bool]:
+        divides, whole_vectors = run.extent % size == 0, size * inner_bytes % _VECTOR_BYTES == 0
+        return whole_vectors and (divides or run.extent > _MANY_PIECES * size), divides
+
+    return max((size for size in range(most, most // 2, -1) if not (run.parity and size % 2)), key=merit, default=1)
 
 
 def _holds_whole_sites(problem: Problem, rows: _Rows) -> bool:
@@ -173,10 +178,25 @@ def _holds_whole_sites(problem: Problem, rows: _Rows) -> bool:
     return math.prod(problem.storage.site) <= _WORDS_PER_TASK and not words & outside
 
 
-def _row_targets(inside: list[Run]) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
-    digits, step = [], 1
-    for run in inside:
-        digits.append(Digit(run.extent, step if run.kept else 0, run.parity))
-        step *= run.extent if run.kept else 1
-    row = IndexMap(tuple(digits))
-    return 2 * row.offsets() + row.parities()
+def _set_streams_aside(summed: list[Run], streams: int) -> tuple[list[Run], int]:
+    """Takes the streams from an outer summed run if one divides evenly, and gives the bytes between them.
+
+    That leaves each stream the whole innermost run to read in sequence.
+    """
+    for count, run in reversed(list(enumerate(summed))[1:]):
+        if run.stride and run.extent % (streams * (1 + run.parity)) == 0:
+            share = replace(run, extent=run.extent // streams)
+            return [*summed[:count], share, *summed[count + 1 :]], share.extent * run.stride
+    return summed, 0
+
+
+def _unmerged(runs: list[Run], least_rank: int) -> IndexMap:
+    """A map whose fastest digit is the first run, as the kernel needs to find a short last piece."""
+    return IndexMap((*(run.digit for run in runs), *[Digit(1, 0)] * (least_rank - len(runs))))
+
+
+def _row_order(inside: list[Run]) -> NDArray[np.int64]:
+    steps = [2 * size_of(inside[:count]) for count in range(len(inside))]
+    summed_first = sorted(zip(inside, steps, strict=True), key=lambda pair: pair[0].kept)
+    places = IndexMap(tuple(Digit(run.extent, step, run.parity) for run, step in summed_first))
+    return places.offsets() + places.parities()

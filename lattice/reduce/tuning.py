@@ -1,6 +1,18 @@
-"""The measured numbers behind every plan. docs/performance.md has the method."""
+"""The measured numbers behind every plan."""
 
 from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class GridTuning:
+    threads: int
+    # Adjacent bytes that a block reads at each place it visits. More suits DRAM, and less leaves the last
+    # block of a slice fewer partial sums to add.
+    adjacent_bytes: int
+    # The grid's size to aim for, in threads per multiprocessor.
+    resident_threads: int
+    # A block reads at least this much before its slice is split between more blocks.
+    least_block_bytes: int = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -9,23 +21,26 @@ class GpuTuning:
     multiprocessors: int = 132
     # The largest site that takes the small path.
     small_site_bytes: int = 16
-    threads: int = 256
-    order: int = 1
-    # Bytes that a thread loads before it adds any.
+    # What a thread loads before it adds any of it.
     bytes_in_flight: int = 64
-    # Adjacent bytes that a block should read at each place it visits.
-    adjacent_bytes: int = 512
-    # The grid's size to aim for, in threads per multiprocessor.
-    resident_threads: int = 1024
-    # A block reads at least this much before its slice is split between more blocks.
-    least_block_bytes: int = 32 << 10
+    # Up to this size a sum is bound by latency, and past it by the speed of memory.
+    short_sum_bytes: int = 48 << 20
+    short_sum: GridTuning = GridTuning(threads=512, adjacent_bytes=128, resident_threads=512)
+    long_sum: GridTuning = GridTuning(threads=256, adjacent_bytes=512, resident_threads=1024)
+    # Blocks that cannot all run at once come in this many waves, so that a part-filled last one costs little.
+    least_waves: int = 8
 
 
 @dataclass(frozen=True)
 class CpuTuning:
     small_site_bytes: int = 16
-    rows_in_flight: int = 4
-    # A row grows along a summed axis up to this size.
-    row_bytes: int = 1024
-    tasks: int = 512
-    least_task_bytes: int = 64 << 10
+    # Places that a thread reads side by side.
+    streams: int = 4
+    # These stay in the first-level cache.
+    sums_per_task: int = 2048
+    # A row takes this much of a long summed axis.
+    row_bytes: int = 2048
+    # Folding a row costs as much as adding several, so a task should add this many.
+    rows_per_fold: int = 256
+    tasks: int = 256
+    least_task_bytes: int = 128 << 10

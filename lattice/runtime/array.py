@@ -37,6 +37,8 @@ class Array:
     producer: Callable[[], int] | None = None
     # Handed to another library, which may be using it on any stream.
     exported: bool = False
+    # The JAX array that this is, if any. JAX cannot take read-only memory back through DLPack.
+    jax_array: Any = None
 
     @property
     def nbytes(self) -> int:
@@ -50,6 +52,11 @@ class Array:
     def is_contiguous(self) -> bool:
         dense = contiguous_strides(self.shape, self.dtype.itemsize)
         return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense, strict=True))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a copy of the bytes is a copy of the values, in order."""
+        return self.is_contiguous and self.dtype.isnative and not (self.conjugated or self.negated)
 
     def interface(self) -> dict[str, Any]:
         """The keys that NumPy's array interface and CUDA's have in common."""

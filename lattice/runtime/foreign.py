@@ -105,5 +105,5 @@ def _from_jax(source: Any) -> Array:
     supported_dtype(source.dtype)
     source.block_until_ready()
     array = _from_numpy(np.asarray(source)) if device.platform == "cpu" else _from_cuda_interface(source, producer)
-    array.producer, array.readonly = producer, True
+    array.producer, array.readonly, array.jax_array = producer, True, source
     return array

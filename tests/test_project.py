@@ -1,0 +1,29 @@
+import configparser
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_every_folder_is_listed_for_the_wheel():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    folders = {path.parent.relative_to(ROOT).parts for path in ROOT.glob("lattice/**/*.py")}
+    folders |= {("lattice", *path.parent.relative_to(ROOT).parts) for path in ROOT.glob("templates/**/*.j2")}
+    assert set(setup["options"]["packages"].split()) == {"lattice.templates", *map(".".join, folders)}
+
+
+def test_import_loads_nothing_heavy(run_python):
+    loaded = run_python("-c", "import sys, lattice; print(*sys.modules)").stdout.split()
+    assert "lattice" in loaded
+    assert not {"jinja2", "pycuda", "cuda", "typer", "rich", "torch", "cupy", "jax"} & set(loaded)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
+def test_the_examples_in_the_docs_run(run_python, page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    done = run_python("-c", "\n".join(blocks))
+    assert (done.returncode, done.stderr) == (0, "")
