@@ -75,3 +75,7 @@ def ceil_div(numerator: int, denominator: int) -> int:
 def even_chunk(count: int, most: int) -> int:
     """The size that cuts `count` into the fewest chunks of at most `most`, with the last as full as can be."""
     return ceil_div(count, ceil_div(count, most))
+
+
+def floor_log2(number: int) -> int:
+    return number.bit_length() - 1

@@ -35,7 +35,7 @@ def convert(array: Array, storage: Storage, layout: Layout) -> Array:
     negated_scalars = array.negated | (array.negated != array.conjugated) << 1
     run = array.device.prepare(plan_conversion(storage, target, negated_scalars, array.device.cuda))
     result = array.device.empty(target.shape, target.dtype)
-    run(struct.pack("2Q", array.pointer, result.pointer), array)
+    run(struct.pack("2Q", array.pointer, result.pointer), array, None)
     return result
 
 

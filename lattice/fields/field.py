@@ -12,7 +12,7 @@ from lattice.errors import ExportError, InvalidTypeError, InvalidValueError
 from lattice.fields.convert import convert, transfer
 from lattice.geometry.layouts import Layout, Lexicographic, checked_layout
 from lattice.geometry.storage import Storage
-from lattice.runtime.array import Array, check_size
+from lattice.runtime.array import Array
 from lattice.runtime.devices import Device, find_device
 from lattice.runtime.dlpack import dlpack_capsule, dlpack_device
 
@@ -30,8 +30,10 @@ class Field:
     __slots__ = ("__weakref__", "_array", "_calls", "_indices", "_lattice", "_storage")
 
     def __init__(self, lattice: Lattice, array: Array, layout: Layout, indices: str | None = None) -> None:
-        site = layout.site_shape(lattice.local_extents, array.shape)
-        check_size(array.shape)
+        self._storage = Storage.of(
+            lattice.local_extents, layout, array.shape, array.dtype, array.strides, array.alignment
+        )
+        site = self._storage.site
         if indices is not None and (not isinstance(indices, str) or len(indices) != len(site) or indices.strip("sc-")):
             raise InvalidValueError(
                 f"indices {indices!r} do not describe a site of shape {site}: give one letter per site axis, "
@@ -40,9 +42,8 @@ class Field:
         self._lattice = lattice
         self._array = array
         self._indices = indices
-        self._storage = Storage(lattice.local_extents, layout, site, array.dtype, array.strides, array.alignment)
         # Prepared calls on this field, by their arguments.
-        self._calls: dict[Any, Callable[[], NDArray[Any]]] = {}
+        self._calls: dict[Any, Callable[[Array], NDArray[Any]]] = {}
 
     @property
     def lattice(self) -> Lattice:

@@ -41,15 +41,15 @@ def checked_extents(extents: Iterable[int]) -> tuple[int, ...]:
 
 def resolve_axis(axis: int | str | None, dimensions: int) -> int:
     """The number of a lattice axis, with x as 0. None means the last axis."""
+    if axis is None and dimensions <= len(AXIS_NAMES):
+        return dimensions - 1
     named = dimensions == len(AXIS_NAMES)
     choices = f"0 to {dimensions - 1}" + (', or "x", "y", "z" or "t"' if named else "")
     if axis is None:
-        if dimensions > len(AXIS_NAMES):
-            raise InvalidValueError(
-                f"in {dimensions} dimensions the axis has no default, as codes disagree on where the fifth "
-                f"one stands: give {choices}"
-            )
-        return dimensions - 1
+        raise InvalidValueError(
+            f"in {dimensions} dimensions the axis has no default, as codes disagree on where the fifth "
+            f"one stands: give {choices}"
+        )
     if isinstance(axis, str):
         if named and axis.lower() in AXIS_NAMES:
             return AXIS_NAMES.index(axis.lower())

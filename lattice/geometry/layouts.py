@@ -132,9 +132,12 @@ class Simd(Layout):
         return _slowest_first(reduced), tuple(reversed(inner))
 
 
+_DEFAULT = Lexicographic()
+
+
 def checked_layout(layout: Layout | None) -> Layout:
     if layout is None:
-        return Lexicographic()
+        return _DEFAULT
     if not isinstance(layout, Layout):
         raise InvalidTypeError(
             f"{layout!r} is not a layout: use Lexicographic(), Planar(), EvenOdd(), Checkerboard(parity) "

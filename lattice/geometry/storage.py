@@ -1,5 +1,6 @@
 """Where a field's values lie relative to its first one: all that a plan needs to know about it."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -17,6 +18,21 @@ class Storage(NamedTuple):
     strides: tuple[int, ...]
     # Of the first value's address, up to the widest load.
     alignment: int
+
+    @staticmethod
+    @functools.lru_cache(maxsize=1024)
+    def of(
+        extents: tuple[int, ...],
+        layout: Layout,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        strides: tuple[int, ...],
+        alignment: int,
+    ) -> "Storage":
+        """An array's storage, once its shape is found to fit. Cached, as scripts wrap arrays within their loops."""
+        site = layout.site_shape(extents, shape)
+        check_size(shape)
+        return Storage(extents, layout, site, dtype, strides, alignment)
 
     @classmethod
     def contiguous(

@@ -44,11 +44,11 @@ class ResultOrder:
         nbytes = problem.parities * parity_step * SUM_BYTES
         return cls(nbytes, dtype, problem.result_axes, tuple(strides), problem.result_shape)
 
-    def reader(self, conjugated: bool, negated: bool) -> Callable[[NDArray[np.uint8]], NDArray[Any]]:
+    def reader(self, conjugated: bool, negated: bool) -> Callable[[NDArray[np.int64]], NDArray[Any]]:
         """A function that copies the result out of a workspace. Lazy signs commute with the sum."""
         axes, dtype, strides, shape = self.axes, self.dtype, self.strides, self.shape
 
-        def read(written: NDArray[np.uint8]) -> NDArray[Any]:
+        def read(written: NDArray[np.int64]) -> NDArray[Any]:
             try:
                 sums: NDArray[Any] = np.ndarray(axes, dtype, written, 0, strides).copy().reshape(shape)
             except MemoryError:

@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from lattice.codegen.load import SUM_BYTES
 from lattice.errors import InvalidTypeError
 from lattice.fields.field import Field
 from lattice.geometry.extents import resolve_axis
@@ -18,6 +19,9 @@ from lattice.runtime.array import Array
 from lattice.runtime.devices import Device
 from lattice.runtime.workspace import RESULT_BYTES
 
+Call = Callable[[Array], NDArray[Any]]
+_pack_pointer = struct.Struct("Q").pack
+
 
 def slice_sum(field: Field, axis: int | str | None = None, *, path: Path | None = None) -> NDArray[Any]:
     """Sums `field` over every lattice axis but `axis`, and gives a NumPy array of shape (extent, *site).
@@ -27,14 +31,15 @@ def slice_sum(field: Field, axis: int | str | None = None, *, path: Path | None 
     or int64, and has the same bits on every run. `path` forces the "small" or "large" object path.
     """
     try:
-        call = field._calls[axis, path]
-    except (KeyError, AttributeError, TypeError):
+        call = field._calls.get((axis, path))
+    except (AttributeError, TypeError):
         call = None
     if call is None:
         number, path = checked_arguments(field, axis, path)
         array = field._array
-        call = field._calls[axis, path] = bind(_cached_plan(field._storage, number, path, array.device), array)
-    return call()
+        call = _prepared(field._storage, number, path, array.device, array.conjugated, array.negated)
+        field._calls[axis, path] = call
+    return call(field._array)
 
 
 def checked_arguments(field: Field, axis: int | str | None, path: object) -> tuple[int, Path | None]:
@@ -46,24 +51,22 @@ def checked_arguments(field: Field, axis: int | str | None, path: object) -> tup
 
 
 @functools.lru_cache(maxsize=1024)
-def _cached_plan(storage: Storage, axis: int, path: Path | None, device: Device) -> Plan:
-    return plan_slice_sum(storage, axis, path, tuning_for(device))
+def _prepared(storage: Storage, axis: int, path: Path | None, device: Device, conjugated: bool, negated: bool) -> Call:
+    return prepare(plan_slice_sum(storage, axis, path, tuning_for(device)), device, conjugated, negated)
 
 
-def bind(plan: Plan, array: Array) -> Callable[[], NDArray[Any]]:
-    """Compiles the plan if need be, and gives a function that runs it on `array` with nothing left to decide."""
-    device = array.device
-    run, read = device.prepare(plan.launch), plan.result.reader(array.conjugated, array.negated)
-    pointer = struct.pack("Q", array.pointer)
-    result_bytes = max(plan.result.nbytes, RESULT_BYTES)
+def prepare(plan: Plan, device: Device, conjugated: bool = False, negated: bool = False) -> Call:
+    """Compiles the plan if need be, and gives a function that runs it on an array with nothing left to decide."""
+    run, read = device.prepare(plan.launch), plan.result.reader(conjugated, negated)
+    words, result_bytes = plan.result.nbytes // SUM_BYTES, max(plan.result.nbytes, RESULT_BYTES)
     pooled, idle = result_bytes == RESULT_BYTES, device.workspaces
 
-    def call() -> NDArray[Any]:
+    def call(array: Array) -> NDArray[Any]:
         try:
             workspace = idle.pop() if pooled else device.workspace(result_bytes)
         except IndexError:
             workspace = device.workspace(result_bytes)
-        run(pointer + workspace.pointers, array)
+        run(_pack_pointer(array.pointer) + workspace.pointers, array, workspace.result[:words])
         sums = read(workspace.result)
         if pooled:
             idle.append(workspace)

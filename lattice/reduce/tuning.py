@@ -6,9 +6,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class GridTuning:
     threads: int
-    # Adjacent bytes that a block reads at each place it visits. More suits DRAM, and less leaves the last
-    # block of a slice fewer partial sums to add.
-    adjacent_bytes: int
+    # Adjacent bytes that a block reads at each place it visits, in order of preference.
+    adjacent_bytes: tuple[int, ...]
     # The grid's size to aim for, in threads per multiprocessor.
     resident_threads: int
     # A block reads at least this much before its slice is split between more blocks.
@@ -25,10 +24,12 @@ class GpuTuning:
     bytes_in_flight: int = 64
     # Up to this size a sum is bound by latency, and past it by the speed of memory.
     short_sum_bytes: int = 48 << 20
-    short_sum: GridTuning = GridTuning(threads=512, adjacent_bytes=128, resident_threads=512)
-    long_sum: GridTuning = GridTuning(threads=256, adjacent_bytes=512, resident_threads=1024)
+    short_sum: GridTuning = GridTuning(threads=512, adjacent_bytes=(128,), resident_threads=512)
+    long_sum: GridTuning = GridTuning(threads=256, adjacent_bytes=(512, 256, 128), resident_threads=1024)
     # Blocks that cannot all run at once come in this many waves, so that a part-filled last one costs little.
     least_waves: int = 8
+    # The partial sums that one block adds at the end should stay below this share of the field's bytes.
+    last_block_share: float = 1 / 6000
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import os
 import platform
 import struct
 import subprocess
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +17,7 @@ from lattice.errors import CompileError, OutOfMemoryError
 from lattice.runtime.array import Array, check_size, contiguous_strides, format_bytes
 from lattice.runtime.cache import load_or_build
 from lattice.runtime.compilers import compile_failure, find_cxx, fingerprint
-from lattice.runtime.render import Launch, Program
+from lattice.runtime.render import Launch, Program, Run
 from lattice.runtime.workspace import PARTIAL_BYTES, Workspace
 
 # JAX shares host memory only when it starts on a cache line.
@@ -43,14 +42,14 @@ class Cpu:
     def description(self) -> str:
         return _processor().get("model name", platform.machine())
 
-    def prepare(self, launch: Launch) -> Callable[[bytes, Array], None]:
+    def prepare(self, launch: Launch) -> Run:
         """A function of the kernel's packed pointers and the array it reads, which returns when it is done."""
         program, geometry = launch.program, launch.geometry
         if program not in self._functions:
             self._functions[program] = self.compile(program.source(), program.name)
         function = self._functions[program]
 
-        def run(pointers: bytes, source: Array) -> None:
+        def run(pointers: bytes, source: Array, result: NDArray[np.int64] | None) -> None:
             if source.producer:
                 source.producer()
             function(pointers, geometry, self._threaded)
@@ -89,7 +88,9 @@ class Cpu:
 
     def workspace(self, result_bytes: int) -> Workspace:
         result, partials = host_bytes(result_bytes), host_bytes(PARTIAL_BYTES)
-        return Workspace(struct.pack("3Q", result.ctypes.data, partials.ctypes.data, 0), result, (partials,))
+        return Workspace(
+            struct.pack("3Q", result.ctypes.data, partials.ctypes.data, 0), result.view(np.int64), (partials,)
+        )
 
 
 def host_bytes(count: int, zeroed: bool = False) -> NDArray[np.uint8]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import sys
 from pathlib import Path
@@ -33,6 +34,7 @@ def find_device(name: str) -> Device:
     return gpu
 
 
+@functools.cache
 def cuda_back_end() -> ModuleType:
     """Imported on first use, since PyCUDA cannot even be imported without an NVIDIA driver."""
     try:

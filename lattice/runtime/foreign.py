@@ -9,7 +9,7 @@ import numpy as np
 from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.runtime.array import Array, contiguous_strides, supported_dtype
 from lattice.runtime.cpu import CPU
-from lattice.runtime.devices import cuda_back_end, find_device
+from lattice.runtime.devices import cuda_back_end
 
 
 def wrap(source: Any) -> Array:
@@ -84,7 +84,7 @@ def _from_torch(source: Any) -> Array:
             raise InvalidValueError("the tensor's memory has moved since it was wrapped: wrap it again")
         return current_stream(ordinal) if current_stream else 0
 
-    device = find_device(f"gpu:{ordinal}") if tensor.is_cuda else CPU
+    device = cuda_back_end().numbered_gpu(ordinal) if tensor.is_cuda else CPU
     strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
     return Array(device, pointer, shape, strides, dtype, tensor, False, tensor.is_conj(), tensor.is_neg(), producer)
 

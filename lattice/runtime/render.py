@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
     import jinja2
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from lattice.runtime.array import Array
+
+# A prepared launch takes the kernel's packed pointers, the array it reads, and any result in a workspace.
+Run: TypeAlias = "Callable[[bytes, Array, NDArray[np.int64] | None], None]"
 
 
 @dataclass(frozen=True)

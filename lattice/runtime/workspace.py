@@ -17,5 +17,5 @@ class Workspace:
 
     # Three packed pointers: the result, the partial sums, and 32-bit counters that are zero between calls.
     pointers: bytes
-    result: NDArray[np.uint8]
+    result: NDArray[np.int64]
     owners: tuple[Any, ...]

@@ -11,23 +11,24 @@ import numpy as np
 import typer
 from cases import Bench, Case, budget, drawn_cases, standard_cases
 from limits import cpu_read_microseconds, gpu_read_speed
-from peers import Reduction, ways
+from peers import Call, Reduction, ways
 
 import lattice as lt
 from lattice.runtime.devices import find_device
 
 _PEERS = {"gpu": ["CuPy", "PyTorch", "JAX"], "cpu": ["NumPy"]}
+_ROUNDS = 5
 _CPU_SHARE_WANTED, _GPU_SHARE_WANTED = 0.85, 0.95
 
 
-def time_peer(bench: Bench, case: Case, peer: str, ours: Any) -> float:
+def fastest_way(bench: Bench, case: Case, peer: str, ours: Any) -> Call:
     reduction = Reduction(case)
     calls = ways(peer, reduction, bench.array(case))
     fastest = min(calls, key=lambda call: bench.microseconds(call, seconds=0.001, least=1))
     # Peers add single precision up in single precision.
     tolerance = 1e-10 if np.finfo(case.dtype).bits == 64 else 2e-2
     np.testing.assert_allclose(reduction.arranged(fastest()), ours, rtol=0, atol=tolerance * abs(ours).max())
-    return bench.microseconds(fastest)
+    return fastest
 
 
 def main(
@@ -51,14 +52,17 @@ def main(
     rows = []
     for case in cases:
         call = functools.partial(lt.slice_sum, bench.field(case), case.axis)
-        ours = bench.microseconds(call)
         if device == "gpu":
             limit = 1e6 * case.nbytes / speed
             target = budget(case.nbytes) if "H100" in processor else budget(case.nbytes, _GPU_SHARE_WANTED * speed)
         else:
             limit = cpu_read_microseconds(bench, case.nbytes)
             target = limit / _CPU_SHARE_WANTED
-        others = {name: time_peer(bench, case, name, call()) for name in names}
+        calls: list[Call] = [call, *(fastest_way(bench, case, name, call()) for name in names)]
+        # In turns, so that a busy moment on the host does not fall on one contestant alone.
+        rounds = [[bench.microseconds(each, seconds=0.01, least=3) for each in calls] for _ in range(_ROUNDS)]
+        ours, *times = map(statistics.median, zip(*rounds, strict=True))
+        others = dict(zip(names, times, strict=True))
         rows.append({"case": str(case), "bytes": case.nbytes, "ours": ours, "target": target, "limit": limit, **others})
         print(
             f"{case!s:45}{case.nbytes / 1e6:7.1f}{ours:9.1f}{target:9.1f}{case.nbytes / ours / 1e3:6.0f}"

@@ -4,22 +4,26 @@ import ctypes
 import math
 import os
 import threading
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 from cuda.bindings import driver as bindings
+from numpy.typing import NDArray
 from pycuda import driver
 
 from lattice.errors import DeviceError, InvalidValueError, OutOfMemoryError
 from lattice.runtime.array import Array, check_size, contiguous_strides
+from lattice.runtime.cuda.arrival import MOST_WORDS, PENDING, arrives_soon
 from lattice.runtime.cuda.compile import compile_module
 from lattice.runtime.cuda.context import LEGACY_STREAM, Context, wait_for_stream
 from lattice.runtime.cuda.memory import Memory
 from lattice.runtime.pool import Lease
-from lattice.runtime.render import Launch, Program
+from lattice.runtime.render import Launch, Program, Run
 from lattice.runtime.streams import Stream, chosen_stream
 from lattice.runtime.workspace import Workspace
+
+_POINTER_CONTEXT = bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_CONTEXT
+_POINTER_DEVICE = bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 
 _primary: dict[int, "Gpu"] = {}
 _by_context: dict[int, "Gpu"] = {}
@@ -48,8 +52,12 @@ class Gpu:
         # and warn about every object that another thread made.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
-    def prepare(self, launch: Launch) -> Callable[[bytes, Array], None]:
-        """A function of the kernel's packed pointers and the array it reads, which returns when it is done."""
+    def prepare(self, launch: Launch) -> Run:
+        """A function of the kernel's packed pointers and the array it reads, which returns when it is done.
+
+        If it is also given the words of pinned memory that the kernel writes, once each and after its last
+        read, then it returns as soon as they have all arrived.
+        """
         program = launch.program
         if program not in self._functions:
             self._functions[program] = self.compile(program.source(), program.name)
@@ -58,13 +66,18 @@ class Gpu:
         grid, block, shared_bytes = (launch.blocks,), (launch.threads,), launch.shared_bytes
         geometry, context = launch.geometry, self.context
 
-        def run(pointers: bytes, source: Array) -> None:
+        def run(pointers: bytes, source: Array, result: NDArray[np.int64] | None) -> None:
             try:
                 context.push()
                 try:
                     stream = self._order_after(source)
+                    # Watching holds the interpreter's lock, which threads with their own streams would miss.
+                    watched = result if stream is None and result is not None and result.size <= MOST_WORDS else None
+                    if watched is not None:
+                        watched.fill(PENDING)
                     start(grid, block, pointers + geometry, shared_bytes, stream)
-                    wait_for_stream(stream.handle if stream else LEGACY_STREAM)
+                    if watched is None or not arrives_soon(watched):
+                        wait_for_stream(stream.handle if stream else LEGACY_STREAM)
                 finally:
                     context.pop()
             except driver.Error as error:
@@ -172,14 +185,15 @@ def numbered_gpu(ordinal: int) -> Gpu:
 
 def gpu_holding(pointer: int) -> Gpu:
     """The GPU and context in which `pointer` is valid."""
-    attribute = bindings.CUpointer_attribute
-    status, ordinal = bindings.cuPointerGetAttribute(attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer)
+    # Memory from the stream-ordered and virtual allocators names no context.
+    status, owner = bindings.cuPointerGetAttribute(_POINTER_CONTEXT, pointer)
+    handle = 0 if status else int(owner)
+    if handle in _by_context:
+        return _by_context[handle]
+    status, ordinal = bindings.cuPointerGetAttribute(_POINTER_DEVICE, pointer)
     if status:
         raise InvalidValueError(f"the array's address is not GPU memory of this process ({status.name}): was it freed?")
     primary = numbered_gpu(ordinal)
-    # Memory from the stream-ordered and virtual allocators names no context.
-    status, owner = bindings.cuPointerGetAttribute(attribute.CU_POINTER_ATTRIBUTE_CONTEXT, pointer)
-    handle = 0 if status else int(owner)
     with _opening:
         if not handle or handle in _by_context:
             return _by_context.get(handle, primary)

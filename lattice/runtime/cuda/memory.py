@@ -48,7 +48,7 @@ class Memory:
             result = self._pinned.lease(result_bytes)
             mapped = result.memory.base.get_device_pointer()
         pointers = struct.pack("3Q", mapped, int(partials.memory), int(counters.memory))
-        return Workspace(pointers, result.memory, (result, partials, counters))
+        return Workspace(pointers, result.memory.view(np.int64), (result, partials, counters))
 
     def release_idle(self) -> None:
         self._device.release_idle()

@@ -1,0 +1,139 @@
+"""Shares a reduction out among a GPU's threads and blocks."""
+
+import math
+from dataclasses import dataclass
+
+from lattice.codegen.index_map import Digit, ceil_div, even_chunk, floor_log2
+from lattice.codegen.load import SUM_BYTES, Load
+from lattice.reduce.problem import Run, by_role, size_of
+from lattice.reduce.tuning import GpuTuning
+from lattice.runtime.workspace import COUNTERS, PARTIAL_BYTES
+
+WARP = 32
+_CACHE_LINE = 128
+# What fits in registers without spilling, and in the shared memory that every GPU has.
+_SUMS_PER_THREAD, _WORDS_PER_THREAD, _LOADED_BYTES, _MOST_IN_FLIGHT = 32, 16, 256, 16
+_SUMS_PER_BLOCK, _MOST_THREADS = 4096, 512
+# A thread's seat holds its row in the low bits and its kept index above them.
+_KEPT_SEAT = 1 << 16
+
+
+@dataclass(frozen=True)
+class Thread:
+    """What one thread loads and keeps, and so how many such threads fit."""
+
+    load: Load
+    words: int
+    lanes: int
+    parities: int
+    in_flight: int
+
+    @classmethod
+    def of(cls, load: Load, runs: list[Run], parities: int, tuning: GpuTuning) -> "Thread":
+        lanes = load.elements if runs and runs[0].kept else 1
+        # A value that is assembled from pieces takes a register for each piece.
+        register_bytes = max(load.nbytes, 4 * load.nbytes // load.unit)
+        most_words = min(_LOADED_BYTES // register_bytes, _SUMS_PER_THREAD // (lanes * load.parts * parities))
+        words = even_chunk(size_of(by_role(runs)[2]), min(most_words, _WORDS_PER_THREAD))
+        in_flight = max(1, min(_MOST_IN_FLIGHT // parities, tuning.bytes_in_flight // (words * register_bytes)))
+        return cls(load, words, lanes, parities, in_flight)
+
+    @property
+    def sums(self) -> int:
+        return self.words * self.lanes * self.load.parts * self.parities
+
+    @property
+    def per_block(self) -> int:
+        return min(_MOST_THREADS, self.per_multiprocessor, 1 << floor_log2(_SUMS_PER_BLOCK // self.sums))
+
+    @property
+    def per_multiprocessor(self) -> int:
+        """Sets the registers that the compiler may use. Left to itself it saves some by loading one at a time."""
+        if self.sums > 8 or self.load.unit < 4:
+            return 256
+        return 512 if self.sums > 4 else 1024
+
+
+@dataclass(frozen=True)
+class Seating:
+    """A block's threads as `kept` indices by `rows` summed ones."""
+
+    digits: tuple[Digit, ...] = ()
+    kept: int = 1
+    rows: int = 1
+
+    @property
+    def threads(self) -> int:
+        return self.kept * self.rows
+
+    def grown(self, factor: int, kept: bool) -> "Seating":
+        if kept:
+            return Seating((*self.digits, Digit(factor, self.kept * _KEPT_SEAT)), self.kept * factor, self.rows)
+        return Seating((*self.digits, Digit(factor, self.rows)), self.kept, self.rows * factor)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Tiles of kept indices and of words, each summed by `splits` blocks that take `span` summed indices."""
+
+    seating: Seating
+    columns: int
+    kept_tiles: int
+    chunks: int
+    splits: int
+    span: int
+
+
+def choose_grid(runs: list[Run], thread: Thread, nbytes: int, tuning: GpuTuning) -> Grid:
+    """Wide tiles suit DRAM, but leave a tile's last block more partial sums to add while the others idle."""
+    shape = tuning.short_sum if nbytes <= tuning.short_sum_bytes else tuning.long_sum
+    summed_count, kept_count, word_count = map(size_of, by_role(runs))
+    threads, chunks = min(shape.threads, thread.per_block), ceil_div(word_count, thread.words)
+    wave = tuning.multiprocessors * min(shape.resident_threads, thread.per_multiprocessor) // threads
+    for adjacent_bytes in shape.adjacent_bytes:
+        seating = _seat_threads(runs, thread, threads, adjacent_bytes)
+        columns, kept_tiles = seating.kept * thread.sums, ceil_div(kept_count, seating.kept)
+        tiles = kept_tiles * chunks
+        splits = min(
+            wave // tiles or ceil_div(tuning.least_waves * wave, tiles),
+            summed_count * seating.kept * thread.words * thread.load.nbytes // shape.least_block_bytes,
+            PARTIAL_BYTES // (tiles * columns * SUM_BYTES) if tiles <= COUNTERS else 1,
+        )
+        span = ceil_div(summed_count, max(splits, 1) * seating.rows) * seating.rows
+        if columns * splits * SUM_BYTES <= nbytes * tuning.last_block_share:
+            break
+    return Grid(seating, columns, kept_tiles, chunks, ceil_div(summed_count, span), span)
+
+
+def _seat_threads(runs: list[Run], thread: Thread, threads: int, adjacent_bytes: int) -> Seating:
+    load = thread.load
+    summed, kept, _ = by_role(runs)
+    adjacent = min(threads, adjacent_bytes // load.nbytes)
+    seating, least_rows = Seating(), 1
+    # First cover enough adjacent memory.
+    for run in (run for run in runs if not run.word):
+        wanted = ceil_div(adjacent, seating.threads)
+        if run.extent <= min(2 * wanted if run.kept else wanted - 1, threads // seating.threads):
+            seating = seating.grown(run.extent, run.kept)
+            continue
+        if run.kept:
+            seating = seating.grown(
+                _even_piece(run.extent, wanted, seating.threads * load.nbytes, threads // seating.threads),
+                True,
+            )
+        else:
+            least_rows = wanted
+        break
+    # Then spend the other threads on summed sites, while each still has a full set of loads to make.
+    useful_rows = max(least_rows, ceil_div(size_of(summed), seating.rows * thread.in_flight))
+    rows = min(threads // seating.threads, useful_rows)
+    line_rows = _CACHE_LINE // math.gcd(_CACHE_LINE, seating.threads * load.nbytes)
+    seating = seating.grown(rows - rows % line_rows if rows >= 3 * line_rows else rows, kept=False)
+    return seating.grown(min(threads // seating.threads, ceil_div(size_of(kept), seating.kept)), kept=True)
+
+
+def _even_piece(extent: int, wanted: int, step_bytes: int, most: int) -> int:
+    """A size near `wanted` that cuts a run evenly and on cache lines, or failing that `wanted` itself."""
+    sizes = range(ceil_div(wanted, 2), min(2 * wanted, most) + 1)
+    even = [size for size in sizes if extent % size == 0 and size * step_bytes % _CACHE_LINE == 0]
+    return min(even, key=lambda size: abs(math.log(size / wanted)), default=min(wanted, most))
