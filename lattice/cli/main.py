@@ -31,7 +31,7 @@ def _options(
 def main() -> None:
     try:
         app(prog_name="lattice")
-    except lattice.LatticeError as error:
+    except (lattice.LatticeError, OSError) as error:
         sys.exit(f"error: {error}")
     except MemoryError as error:
         sys.exit(f"error: out of host memory. {error}")

@@ -17,7 +17,7 @@ AxisOption = Annotated[
 ]
 PathOption = Annotated[str | None, typer.Option(help="Force the small or the large object path.")]
 
-_PLAIN_LAYOUTS = {"lexicographic": Lexicographic(), "planar": Planar(), "evenodd": EvenOdd()}
+_PLAIN_LAYOUTS = {"lexicographic": Lexicographic(), "planar": Planar(), "even-odd": EvenOdd()}
 _PARITIES = {"0": 0, "even": 0, "1": 1, "odd": 1}
 
 
@@ -40,7 +40,7 @@ def parse_axis(text: str | None) -> int | str | None:
 
 def parse_layout(text: str) -> Layout:
     name, _, argument = text.strip().lower().partition(":")
-    name = re.sub("[-_]", "", name)
+    name = re.sub("^even_?odd$", "even-odd", name)
     if name in _PLAIN_LAYOUTS and not argument:
         return _PLAIN_LAYOUTS[name]
     if name == "checkerboard" and argument in _PARITIES:
@@ -48,3 +48,12 @@ def parse_layout(text: str) -> Layout:
     if name == "simd" and argument:
         return Simd(parse_integers(argument, "--layout simd:"))
     raise InvalidValueError(f"unknown layout {text!r}: use {LAYOUT_NAMES}")
+
+
+def layout_name(layout: Layout) -> str:
+    """The spelling that --layout takes."""
+    if isinstance(layout, Checkerboard):
+        return f"checkerboard:{layout.parity}"
+    if isinstance(layout, Simd):
+        return f"simd:{','.join(map(str, layout.lanes))}"
+    return next(name for name, plain in _PLAIN_LAYOUTS.items() if plain == layout)

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from lattice.errors import DeviceError, LatticeError
+from lattice.errors import DeviceError, InvalidValueError, LatticeError
 from lattice.fields.lattice import Lattice
 from lattice.reduce.slice_sum import slice_sum
 from lattice.runtime.devices import Device, find_device, has_nvidia_hardware
@@ -20,11 +20,13 @@ def working_device(name: str) -> Device:
 
 def choose_device(name: str) -> Device:
     """The named device. For "auto" it is the GPU if that works, and otherwise the CPU."""
-    if name != "auto":
-        return find_device(name)
     try:
-        return working_device("gpu")
+        return working_device("gpu") if name == "auto" else find_device(name)
+    except InvalidValueError as error:
+        raise InvalidValueError(f'{error}, or leave it at "auto"') from None
     except LatticeError as error:
+        if name != "auto":
+            raise
         if has_nvidia_hardware():
             print(f"note: using the CPU although this machine has a GPU: {error}", file=sys.stderr)
         return find_device("cpu")

@@ -1,13 +1,16 @@
 """Prints a slice sum, for people or as JSON."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lattice.cli.options import layout_name
 from lattice.fields.field import Field
+from lattice.io.links import CheckedLinks
 from lattice.reduce.explain import Explanation
 
 _NUMBERS_SHOWN = 4
@@ -20,7 +23,15 @@ class Report:
     processor: str
     explanation: Explanation
     sums: NDArray[Any]
-    link_trace: NDArray[np.float64] | None
+    gauge: CheckedLinks | None
+
+    @property
+    def link_trace(self) -> NDArray[np.float64] | None:
+        """A mean over the stored links: a checkerboard has half the lattice's."""
+        if self.gauge is None:
+            return None
+        traces: NDArray[np.float64] = np.einsum("tmii->t", self.sums.real)
+        return traces / (math.prod(self.field.shape) / 3 / len(traces))
 
     def print_json(self) -> None:
         field, sums = self.field, self.sums
@@ -30,21 +41,27 @@ class Report:
             "extents": field.lattice.extents,
             "site_shape": field.site_shape,
             "dtype": str(field.dtype),
-            "layout": str(field.layout),
+            "layout": layout_name(field.layout),
             "axis": self.explanation.axis,
             "device": field.device,
             "processor": self.processor,
             "path": self.explanation.path,
-            **({} if self.link_trace is None else {"link_trace": _json_numbers(self.link_trace)}),
             "slice_sum": _json_numbers(pairs),
         }
+        if self.gauge and self.link_trace is not None:
+            document["format"], document["checksum_verified"] = self.gauge.format, self.gauge.has_checksum
+            document["link_trace"] = _json_numbers(self.link_trace)
         print(json.dumps(document, allow_nan=False))
 
     def print_table(self) -> None:
         field, axis = self.field, self.explanation.axis
         extents = "x".join(map(str, field.lattice.extents))
         print(f"field   {self.source if self.source.isprintable() else ascii(self.source)}")
-        print(f"lattice {extents}, site {field.site_shape}, {field.dtype}, {field.layout}")
+        if self.gauge:
+            print(
+                f"format  {self.gauge.format}, {'checksum verified' if self.gauge.has_checksum else 'no checksum stated'}"
+            )
+        print(f"lattice {extents}, site {field.site_shape}, {field.dtype}, {layout_name(field.layout)}")
         print(f"device  {field.device} ({self.processor}), {self.explanation.path} path\n")
 
         columns = {"link trace": self.link_trace} if self.link_trace is not None else self._leading_components()

@@ -1,6 +1,5 @@
 """`lattice slice-sum`"""
 
-import math
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +11,7 @@ from lattice.cli.options import LAYOUT_NAMES, AxisOption, PathOption, parse_axis
 from lattice.cli.probe import choose_device
 from lattice.cli.report import Report
 from lattice.geometry.extents import MAX_DIMENSIONS, resolve_axis
+from lattice.io.gauge import read_described_gauge
 from lattice.io.npy import is_npy, map_npy
 from lattice.reduce.planner import checked_path
 
@@ -54,25 +54,18 @@ def slice_sum(
     number = resolve_axis(kept, rank)
     chosen = choose_device(device.lower())
 
+    gauge = None
     if file is None:
-        field, source = (
-            _built_in_field(given or _BUILT_IN_EXTENTS),
-            f"built-in normal field, seed {_BUILT_IN_SEED}",
-        )
+        field = _built_in_field(given or _BUILT_IN_EXTENTS)
+    elif is_gauge:
+        field, gauge = read_described_gauge(file, given, np.complex128)
     else:
-        field, source = (
-            lt.io.read_gauge(file, given) if is_gauge else map_npy(file, chosen_layout, rank, given),
-            str(file),
-        )
+        field = map_npy(file, chosen_layout, rank, given)
     field = field.to(chosen.name, layout=chosen_layout)
     sums = lt.slice_sum(field, number, path=forced)
 
-    link_trace = None
-    if is_gauge:
-        # A mean over the stored links: a checkerboard has half the lattice's.
-        diagonal_entries = math.prod(field.shape) / 3 / len(sums)
-        link_trace = np.einsum("tmii->t", sums.real) / diagonal_entries
-    report = Report(source, field, chosen.description, lt.explain(field, number, path=forced), sums, link_trace)
+    source = str(file or f"built-in normal field, seed {_BUILT_IN_SEED}")
+    report = Report(source, field, chosen.description, lt.explain(field, number, path=forced), sums, gauge)
     if json:
         report.print_json()
     else:

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from lattice.errors import FormatError
 from lattice.io.files import damaged
 from lattice.io.lime import Record, list_records
-from lattice.io.links import StoredLinks, stated_checksum, stated_extents
+from lattice.io.links import CheckedLinks, StoredLinks, stated_checksum, stated_extents
 
 _DTYPES: dict[str, np.dtype[Any]] = {"32": np.dtype(">c8"), "64": np.dtype(">c16")}
 _LINKS, _FORMAT, _CHECKSUM = "ildg-binary-data", "ildg-format", "scidac-checksum"
 
 
-def read_ildg(file: BinaryIO, extents: tuple[int, ...] | None, dtype: np.dtype[Any]) -> NDArray[Any]:
+def read_ildg(file: BinaryIO, extents: tuple[int, ...] | None, dtype: np.dtype[Any]) -> CheckedLinks:
     records = list_records(file)
     data = _only(records, _LINKS)
     if data is None:
@@ -45,7 +45,19 @@ def read_ildg(file: BinaryIO, extents: tuple[int, ...] | None, dtype: np.dtype[A
         raise damaged(
             "the checksum of the links is {:08x} {:08x}, but the file states {:08x} {:08x}".format(*sums, *stated)
         )
-    return links
+    if not description and not _starts_unitary(links):
+        raise FormatError(
+            f"with extents {stored.extents} its length implies {4 * stored.dtype.itemsize}-bit numbers, "
+            "and those are not SU(3) links: check the extents"
+        )
+    return CheckedLinks(links, "ILDG", bool(stated))
+
+
+def _starts_unitary(links: NDArray[Any]) -> bool:
+    """Doubles on one lattice take as many bytes as singles on one twice the size, and only the values tell."""
+    first = links[0, 0, 0, 0]
+    with np.errstate(all="ignore"):
+        return np.allclose(first @ first.conj().swapaxes(1, 2), np.eye(3), rtol=0, atol=1e-3)
 
 
 def _only(records: list[Record], name: str) -> Record | None:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,12 @@ from lattice.runtime.cpu import CPU
 LINK_SHAPE = (4, 3, 3)
 # Small enough that a chunk is checked, converted and completed while it is in the cache.
 _CHUNK_SITES = 1024
+
+
+class CheckedLinks(NamedTuple):
+    links: NDArray[Any]
+    format: str
+    has_checksum: bool
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lattice.errors import FormatError
 from lattice.io.files import damaged, file_length
-from lattice.io.links import StoredLinks, stated_checksum, stated_extents
+from lattice.io.links import CheckedLinks, StoredLinks, stated_checksum, stated_extents
 
 _HEADER_LIMIT = 1 << 20
 _BEGIN = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*BEGIN_HEADER[ \t]*\r?$", re.MULTILINE | re.IGNORECASE)
@@ -30,7 +30,7 @@ def is_nersc(start: bytes) -> bool:
     return bool(_BEGIN.search(start))
 
 
-def read_nersc(file: BinaryIO, extents: tuple[int, ...] | None, dtype: np.dtype[Any]) -> NDArray[Any]:
+def read_nersc(file: BinaryIO, extents: tuple[int, ...] | None, dtype: np.dtype[Any]) -> CheckedLinks:
     header = _Header(file)
     stored = StoredLinks(
         stated_extents([header.required(f"DIMENSION_{n}") for n in (1, 2, 3, 4)], extents),
@@ -50,7 +50,7 @@ def read_nersc(file: BinaryIO, extents: tuple[int, ...] | None, dtype: np.dtype[
         raise damaged(f"the checksum of the links is {checksum:08x}, but the header states {stated:08x}")
     if text := header.get("LINK_TRACE"):
         _check_link_trace(links, text)
-    return links
+    return CheckedLinks(links, "NERSC", stated is not None)
 
 
 class _Header:

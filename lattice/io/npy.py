@@ -38,7 +38,7 @@ def _extents(array: NDArray[Any], layout: Layout, dimensions: int) -> tuple[int,
     if array.ndim < len(before) + len(after):
         raise InvalidValueError(
             f"an array of shape {array.shape} has too few axes for {layout} in {dimensions} dimensions: "
-            "give the lattice's dimensions with --dimensions"
+            "--layout must name the layout that the array is stored in, and --dimensions its lattice's dimensions"
         )
     extents = [1] * dimensions
     sizes = array.shape[: len(before)] + array.shape[array.ndim - len(after) :]

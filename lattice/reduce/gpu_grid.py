@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 from lattice.codegen.index_map import Digit, ceil_div, even_chunk, floor_log2
 from lattice.codegen.load import SUM_BYTES, Load
+from lattice.reduce.plan import most_splits
 from lattice.reduce.problem import Run, by_role, size_of
 from lattice.reduce.tuning import GpuTuning
-from lattice.runtime.workspace import COUNTERS, PARTIAL_BYTES
+from lattice.runtime.workspace import COUNTERS
 
 WARP = 32
 _CACHE_LINE = 128
 # What fits in registers without spilling, and in the shared memory that every GPU has.
 _SUMS_PER_THREAD, _WORDS_PER_THREAD, _LOADED_BYTES, _MOST_IN_FLIGHT = 32, 16, 256, 16
-_SUMS_PER_BLOCK, _MOST_THREADS = 4096, 512
+_SUMS_PER_BLOCK, _MOST_THREADS = 4096, 256
 # A thread's seat holds its row in the low bits and its kept index above them.
 _KEPT_SEAT = 1 << 16
 
@@ -44,7 +45,7 @@ class Thread:
 
     @property
     def per_block(self) -> int:
-        return min(_MOST_THREADS, self.per_multiprocessor, 1 << floor_log2(_SUMS_PER_BLOCK // self.sums))
+        return min(_MOST_THREADS, 1 << floor_log2(_SUMS_PER_BLOCK // self.sums))
 
     @property
     def per_multiprocessor(self) -> int:
@@ -83,30 +84,39 @@ class Grid:
     splits: int
     span: int
 
+    @property
+    def tiles(self) -> int:
+        return self.kept_tiles * self.chunks
+
 
 def choose_grid(runs: list[Run], thread: Thread, nbytes: int, tuning: GpuTuning) -> Grid:
     """Wide tiles suit DRAM, but leave a tile's last block more partial sums to add while the others idle."""
-    shape = tuning.short_sum if nbytes <= tuning.short_sum_bytes else tuning.long_sum
+    resident = min(thread.per_multiprocessor, 512 if nbytes <= tuning.short_sum_bytes else 1024)
+    wave = tuning.multiprocessors * resident // thread.per_block
+    grids = [_grid(runs, thread, nbytes, adjacent_bytes, wave, tuning) for adjacent_bytes in tuning.adjacent_bytes]
+    *wide, narrowest = grids
+    unsplit = [grid for grid in wide if grid.splits == 1 and 2 * grid.tiles > wave]
+    quick = [grid for grid in wide if grid.columns * grid.splits * SUM_BYTES <= nbytes * tuning.last_block_share]
+    return [*unsplit, *quick, narrowest][0]
+
+
+def _grid(runs: list[Run], thread: Thread, nbytes: int, adjacent_bytes: int, wave: int, tuning: GpuTuning) -> Grid:
     summed_count, kept_count, word_count = map(size_of, by_role(runs))
-    threads, chunks = min(shape.threads, thread.per_block), ceil_div(word_count, thread.words)
-    wave = tuning.multiprocessors * min(shape.resident_threads, thread.per_multiprocessor) // threads
-    for adjacent_bytes in shape.adjacent_bytes:
-        seating = _seat_threads(runs, thread, threads, adjacent_bytes)
-        columns, kept_tiles = seating.kept * thread.sums, ceil_div(kept_count, seating.kept)
-        tiles = kept_tiles * chunks
-        splits = min(
-            wave // tiles or ceil_div(tuning.least_waves * wave, tiles),
-            summed_count * seating.kept * thread.words * thread.load.nbytes // shape.least_block_bytes,
-            PARTIAL_BYTES // (tiles * columns * SUM_BYTES) if tiles <= COUNTERS else 1,
-        )
-        span = ceil_div(summed_count, max(splits, 1) * seating.rows) * seating.rows
-        if columns * splits * SUM_BYTES <= nbytes * tuning.last_block_share:
-            break
+    seating = _seat_threads(runs, thread, adjacent_bytes)
+    columns = seating.kept * thread.sums
+    kept_tiles, chunks = ceil_div(kept_count, seating.kept), ceil_div(word_count, thread.words)
+    tiles, tile_bytes = kept_tiles * chunks, summed_count * seating.kept * thread.words * thread.load.nbytes
+    if tiles <= wave:
+        splits = min(wave // tiles, tile_bytes // tuning.least_block_bytes)
+    else:
+        splits = min(ceil_div(tuning.waves * wave, tiles), tile_bytes // tuning.least_wave_block_bytes)
+    splits = min(splits, most_splits(nbytes, tiles * columns * SUM_BYTES) if tiles <= COUNTERS else 1)
+    span = ceil_div(summed_count, max(splits, 1) * seating.rows) * seating.rows
     return Grid(seating, columns, kept_tiles, chunks, ceil_div(summed_count, span), span)
 
 
-def _seat_threads(runs: list[Run], thread: Thread, threads: int, adjacent_bytes: int) -> Seating:
-    load = thread.load
+def _seat_threads(runs: list[Run], thread: Thread, adjacent_bytes: int) -> Seating:
+    load, threads = thread.load, thread.per_block
     summed, kept, _ = by_role(runs)
     adjacent = min(threads, adjacent_bytes // load.nbytes)
     seating, least_rows = Seating(), 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from lattice.reduce.problem import Path
 from lattice.reduce.result import ResultOrder
 from lattice.runtime.render import Launch
+from lattice.runtime.workspace import PARTIAL_BYTES
 
 
 @dataclass(frozen=True)
@@ -14,3 +15,8 @@ class Plan:
     result: ResultOrder
     # Partial sums, written when a slice is split between blocks or tasks.
     scratch_bytes: int
+
+
+def most_splits(field_bytes: int, bytes_per_split: int) -> int:
+    """Partial sums must fit the workspace, and stay small beside the field."""
+    return min(PARTIAL_BYTES, field_bytes // 8) // bytes_per_split

@@ -14,14 +14,13 @@ from numpy.typing import NDArray
 from lattice.codegen.arguments import Table, pack_geometry
 from lattice.codegen.index_map import NARROW_INDEX_LIMIT, Digit, IndexMap, ceil_div, even_chunk
 from lattice.codegen.load import Load
-from lattice.reduce.plan import Plan
+from lattice.reduce.plan import Plan, most_splits
 from lattice.reduce.problem import Path, Problem, Run, by_role, index_map, size_of
 from lattice.reduce.result import ResultOrder
 from lattice.reduce.tuning import CpuTuning
 from lattice.runtime.render import Launch, Program
-from lattice.runtime.workspace import PARTIAL_BYTES
 
-_WORDS_PER_TASK = 16
+_WORDS_PER_TASK, _FEWEST_ROWS = 16, 32
 _SHORTEST_ROW_BYTES, _VECTOR_BYTES = 256, 32
 # With this many pieces, a short last one costs little.
 _MANY_PIECES = 8
@@ -95,10 +94,10 @@ def plan_cpu(problem: Problem, path: Path, tuning: CpuTuning) -> Plan:
     result = ResultOrder.of(problem, parity_step, (padded, load.parts), (words, word_step))
 
     splits = min(
-        ceil_div(tuning.tasks, tiles),
+        _even_splits(tiles, storage.nbytes, tuning),
         storage.nbytes // (tiles * tuning.least_task_bytes),
-        row_count // tuning.rows_per_fold,
-        PARTIAL_BYTES // result.nbytes,
+        row_count // _FEWEST_ROWS,
+        most_splits(storage.nbytes, result.nbytes),
     )
     span = ceil_div(summed_count, max(splits, 1))
     splits = ceil_div(summed_count, span)
@@ -122,7 +121,8 @@ def plan_cpu(problem: Problem, path: Path, tuning: CpuTuning) -> Plan:
         tiles=tiles,
         span=span,
         splits=splits,
-        worth_threads=storage.nbytes >= 2 * tuning.least_task_bytes,
+        worth_threads=storage.nbytes >= tuning.threaded_bytes,
+        worth_waking=storage.nbytes >= tuning.waking_bytes,
         parity=problem.parity,
         parity_step=parity_step,
         word_step=word_step,
@@ -135,18 +135,29 @@ def plan_cpu(problem: Problem, path: Path, tuning: CpuTuning) -> Plan:
     return Plan(path, launch, result, splits * result.nbytes if splits > 1 else 0)
 
 
+def _even_splits(tiles: int, nbytes: int, tuning: CpuTuning) -> int:
+    """How many tasks to make of each tile, so that every core gets as many as the next."""
+    if tiles >= tuning.tasks_per_core * tuning.cores:
+        return 1
+    even = tuning.cores // math.gcd(tuning.cores, tiles)
+    tasks = min(tuning.tasks_per_core * tuning.cores, nbytes // tuning.ample_task_bytes)
+    return even * max(1, tasks // (tiles * even))
+
+
 def _cut_rows(runs: list[Run], load: Load, capacity: int, tuning: CpuTuning) -> _Rows:
     summed_outside = size_of(by_role(runs)[0])
+    shortest = ceil_div(_SHORTEST_ROW_BYTES, load.nbytes)
+    capacity = min(capacity, max(2 * shortest, size_of(runs) // (tuning.cores * tuning.rows_per_fold)))
     length, dense = 1, True
     for count, run in enumerate(runs):
         row_bytes = length * load.nbytes
         # A gap ends a row that is long enough already, since a row with gaps is read through a table.
-        if dense and run.stride != row_bytes and row_bytes >= _SHORTEST_ROW_BYTES:
+        if dense and run.stride != row_bytes and length >= shortest:
             return _Rows(runs[:count], runs[count:])
         dense = dense and run.stride == row_bytes
         most = capacity // length
         if not run.kept:
-            most = min(most, max(ceil_div(_SHORTEST_ROW_BYTES, row_bytes), summed_outside // tuning.rows_per_fold))
+            most = min(most, max(ceil_div(shortest, length), summed_outside // tuning.rows_per_fold))
             # A long run gives sequential streams by itself, and a short row is quicker to fold.
             if run.extent > most:
                 most = min(most, ceil_div(tuning.row_bytes, row_bytes))

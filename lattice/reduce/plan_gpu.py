@@ -38,7 +38,7 @@ def plan_gpu(problem: Problem, path: Path, tuning: GpuTuning) -> Plan:
     thread = Thread.of(load, runs, problem.parities, tuning)
 
     grid = choose_grid(runs, thread, problem.storage.nbytes, tuning)
-    seating, columns, tiles, splits = grid.seating, grid.columns, grid.kept_tiles * grid.chunks, grid.splits
+    seating, columns, tiles, splits = grid.seating, grid.columns, grid.tiles, grid.splits
     threads = ceil_div(seating.threads, WARP) * WARP
 
     # The index that a load's lanes run along is the faster one in the result.

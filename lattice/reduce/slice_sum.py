@@ -31,14 +31,14 @@ def slice_sum(field: Field, axis: int | str | None = None, *, path: Path | None 
     or int64, and has the same bits on every run. `path` forces the "small" or "large" object path.
     """
     try:
-        call = field._calls.get((axis, path))
+        call = field._calls.get((axis, type(axis), path))
     except (AttributeError, TypeError):
         call = None
     if call is None:
         number, path = checked_arguments(field, axis, path)
         array = field._array
         call = _prepared(field._storage, number, path, array.device, array.conjugated, array.negated)
-        field._calls[axis, path] = call
+        field._calls[axis, type(axis), path] = call
     return call(field._array)
 
 

@@ -1,17 +1,7 @@
 """The measured numbers behind every plan."""
 
+import os
 from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class GridTuning:
-    threads: int
-    # Adjacent bytes that a block reads at each place it visits, in order of preference.
-    adjacent_bytes: tuple[int, ...]
-    # The grid's size to aim for, in threads per multiprocessor.
-    resident_threads: int
-    # A block reads at least this much before its slice is split between more blocks.
-    least_block_bytes: int = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -22,18 +12,23 @@ class GpuTuning:
     small_site_bytes: int = 16
     # What a thread loads before it adds any of it.
     bytes_in_flight: int = 64
-    # Up to this size a sum is bound by latency, and past it by the speed of memory.
+    # Up to this size a sum is bound by latency: half as many blocks do, and leave fewer partial sums.
     short_sum_bytes: int = 48 << 20
-    short_sum: GridTuning = GridTuning(threads=512, adjacent_bytes=(128,), resident_threads=512)
-    long_sum: GridTuning = GridTuning(threads=256, adjacent_bytes=(512, 256, 128), resident_threads=1024)
-    # Blocks that cannot all run at once come in this many waves, so that a part-filled last one costs little.
-    least_waves: int = 8
+    # Adjacent bytes that a block reads at each place it visits, in order of preference.
+    adjacent_bytes: tuple[int, ...] = (512, 256, 128)
     # The partial sums that one block adds at the end should stay below this share of the field's bytes.
     last_block_share: float = 1 / 6000
+    # A block reads at least this much before its slice is split between more blocks.
+    least_block_bytes: int = 32 << 10
+    # Blocks that cannot all run at once come in several waves, so that a part-filled last one costs little.
+    waves: int = 8
+    least_wave_block_bytes: int = 256 << 10
 
 
 @dataclass(frozen=True)
 class CpuTuning:
+    # Of the machine, not of this process: the order of additions must not depend on how a job was started.
+    cores: int = os.cpu_count() or 1
     small_site_bytes: int = 16
     # Places that a thread reads side by side.
     streams: int = 4
@@ -42,6 +37,11 @@ class CpuTuning:
     # A row takes this much of a long summed axis.
     row_bytes: int = 2048
     # Folding a row costs as much as adding several, so a task should add this many.
-    rows_per_fold: int = 256
-    tasks: int = 256
-    least_task_bytes: int = 128 << 10
+    rows_per_fold: int = 128
+    # Big fields get this many tasks a core, which also shares well among fewer threads than cores.
+    tasks_per_core: int = 8
+    least_task_bytes: int = 32 << 10
+    ample_task_bytes: int = 1 << 20
+    # The least that is worth sharing with threads that are awake, and with ones that are asleep.
+    threaded_bytes: int = 256 << 10
+    waking_bytes: int = 4 << 20

@@ -11,6 +11,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from os.path import expanduser
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,7 +27,7 @@ def cache_folder() -> Path:
     import platformdirs
 
     chosen = os.environ.get("LATTICE_CACHE_DIR")
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("lattice")
+    return Path(expanduser(chosen) if chosen else platformdirs.user_cache_dir("lattice")).absolute()  # noqa: PTH111
 
 
 def cached_kernels() -> list[Path]:

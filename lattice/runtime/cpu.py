@@ -1,5 +1,6 @@
 """The CPU back end: C++ with OpenMP, loaded through ctypes."""
 
+import contextlib
 import ctypes
 import functools
 import math
@@ -7,6 +8,7 @@ import os
 import platform
 import struct
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,6 +26,9 @@ from lattice.runtime.workspace import PARTIAL_BYTES, Workspace
 _ALIGNMENT = 64
 _NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
 _OPTIONS = ("-std=c++17", "-O3", _NATIVE, "-fopenmp", "-fPIC", "-shared")
+_SPINS = "3000"
+# Linux's PF_FORKNOEXEC.
+_FORKED_WITHOUT_EXEC = 0x40
 _CPUINFO_KEYS = ("model name", "flags", "Features", "CPU implementer", "CPU part", "cpu")
 
 
@@ -35,7 +40,7 @@ class Cpu:
         self.workspaces: list[Workspace] = []
         self._functions: dict[Program, Any] = {}
         # OpenMP's threads do not survive a fork, and waiting for them would hang the child.
-        self._threaded = True
+        self._threaded = not _was_forked()
         os.register_at_fork(after_in_child=lambda: setattr(self, "_threaded", False))
 
     @property
@@ -61,7 +66,8 @@ class Cpu:
         command = [*compiler, *_OPTIONS, "kernel.cpp", "-o", "kernel.so"]
 
         def load(library: Path) -> Any:
-            return getattr(ctypes.CDLL(str(library)), name)
+            with _brief_spinning():
+                return getattr(ctypes.CDLL(str(library)), name)
 
         def build(folder: Path) -> Any:
             (folder / "kernel.cpp").write_text(source, encoding="utf-8")
@@ -107,6 +113,29 @@ def out_of_host_memory(count: int) -> OutOfMemoryError:
         f"out of host memory: cannot allocate {format_bytes(count)}. "
         "Drop fields that are no longer needed, or use single precision or a machine with more memory."
     )
+
+
+def _was_forked() -> bool:
+    """Whether this process is a fork that has run no new program, for when we are first imported in a child."""
+    flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+    return bool(flags & _FORKED_WITHOUT_EXEC)
+
+
+@contextlib.contextmanager
+def _brief_spinning() -> Iterator[None]:
+    """Shortens libgomp's busy wait if it loads within the block, unless the user has chosen one.
+
+    By default it spins for a whole time slice. Whenever two of its threads share a core, as they do just after
+    a threaded NumPy product, a sum of 30 microseconds then takes 8 milliseconds.
+    """
+    if "GOMP_SPINCOUNT" in os.environ or "OMP_WAIT_POLICY" in os.environ:
+        yield
+        return
+    os.putenv("GOMP_SPINCOUNT", _SPINS)
+    try:
+        yield
+    finally:
+        os.unsetenv("GOMP_SPINCOUNT")
 
 
 @functools.cache

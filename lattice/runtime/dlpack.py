@@ -22,6 +22,8 @@ def dlpack_device(array: Array) -> tuple[int, int]:
 
 def dlpack_capsule(array: Array, max_version: tuple[int, int] | None) -> Any:
     """NumPy builds the capsule and its deleter without reading the data; only the device is ours to fill in."""
+    if any(stride < 0 and extent > 1 for extent, stride in zip(array.shape, array.strides, strict=True)):
+        raise ExportError("a reversed view would make PyTorch abort and JAX fail: pass field.copy()")
     if array.jax_array is not None and max_version is None:
         return array.jax_array.__dlpack__()
     try:

@@ -41,7 +41,7 @@ def main(
 ) -> None:
     cases = standard_cases() if seed is None else list(itertools.islice(drawn_cases(seed, most_mb * 10**6), count))
     cases = [case for case in cases if case.nbytes <= most_mb * 10**6]
-    bench = Bench(device, most_mb * 10**6)
+    bench = Bench(device, max(most_mb, 4000 * (device == "gpu")) * 10**6)
     processor = find_device(device).description
     speed = gpu_read_speed(bench) if device == "gpu" else 0
     print(processor + (f", reading {speed / 1e9:.0f} GB/s" if speed else "") + ". Times in microseconds.")

@@ -7,6 +7,7 @@ import pytest
 import lattice as lt
 from lattice.cli import probe
 from lattice.cli.main import main
+from lattice.cli.options import parse_layout
 from tests import oracle
 from tests.gauge_files import ildg_records, lime, nersc, random_links
 from tests.oracle import EXTENTS
@@ -56,6 +57,7 @@ def test_json_has_every_component_in_every_layout(command, device, name):
         found = document(command(f"slice-sum {file} --json --axis x --device {device} --layout {name}"))
         assert (found["extents"], found["axis"], found["device"][:3]) == (list(EXTENTS), "x", device)
         oracle.assert_sums(np.array(found["slice_sum"]) @ [1, 1j], values, 4, 0)
+    assert parse_layout(found["layout"]) == layout
     traces = np.ma.masked_equal(np.trace(values, axis1=-2, axis2=-1).real, 0)
     np.testing.assert_allclose(found["link_trace"], traces.mean((0, 1, 2, 4)) / 3, rtol=1e-10)
 
@@ -79,6 +81,8 @@ def test_a_file_without_extents(command, tmp_path):
     assert "--extents" in command("slice-sum bare")[0]
     found, expected = (document(command(f"slice-sum {file} --json")) for file in ("bare --extents 4.6.2.8", "cfg"))
     assert found["slice_sum"] == expected["slice_sum"]
+    assert (found["checksum_verified"], expected["checksum_verified"]) == (False, True)
+    assert "ILDG, no checksum stated" in command("slice-sum bare --extents 4,6,2,8")[1]
 
 
 def test_the_built_in_field_is_seeded(command, device):
@@ -113,7 +117,7 @@ def test_auto_says_why_it_left_a_gpu_unused(command, monkeypatch):
         ("slice-sum cfg --axis w", "unknown axis 'w'"),
         ("slice-sum cfg --layout tiled", "unknown layout 'tiled'"),
         ("slice-sum cfg --layout simd:3,1,1,1", "divides its extent"),
-        ("slice-sum cfg --device tpu", "unknown device"),
+        ("slice-sum cfg --device tpu", "auto"),
         ("slice-sum cfg --path medium", "unknown path"),
         ("slice-sum cfg --extents 4,four", "takes whole numbers"),
         ("slice-sum cfg --dimensions 3", "this lattice has 4"),

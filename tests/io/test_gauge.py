@@ -152,6 +152,8 @@ def test_bad_arguments(read, tmp_path):
     for call, kind, message in [
         (lambda: read(NERSC, EXTENTS[::-1]), ValueError, "the file states"),
         (lambda: read(lime(DATA), (2, 3, 4, 6)), ValueError, "do not fit extents"),
+        (lambda: read(lime(DATA), (2, 3, 4, 10)), ValueError, "not SU.3. links"),
+        (lambda: read(lime(ildg_records(LINKS, 32)[1]), (1, 3, 4, 5)), ValueError, "not SU.3. links"),
         (lambda: read(NERSC, (2, 3)), ValueError, "four extents"),
         (lambda: read(NERSC, dtype=float), TypeError, "links are complex"),
         (lambda: lt.io.read_gauge(tmp_path / "absent"), FileNotFoundError, "absent does not exist"),

@@ -134,7 +134,7 @@ def test_every_run_gives_the_same_bits(device, path):
 def test_the_thread_count_changes_no_bit(run_python):
     script = """if True:
         import numpy as np, lattice as lt
-        field = lt.Lattice((22, 26, 18, 4)).field(np.random.default_rng(0).normal(size=(4, 18, 26, 22, 9)))
+        field = lt.Lattice((22, 26, 18, 8)).field(np.random.default_rng(0).normal(size=(8, 18, 26, 22, 9)))
         print([lt.slice_sum(field, axis).tolist() for axis in range(4)])"""
     outputs = {run_python("-c", script, OMP_NUM_THREADS=threads).stdout for threads in (1, 2, 7)}
     assert len(outputs) == 1
@@ -171,8 +171,10 @@ def test_axis_names_and_default():
 )
 @pytest.mark.parametrize("function", [lt.slice_sum, lt.explain])
 def test_bad_arguments(function, extents, arguments, kind, message):
+    field = lt.Lattice(extents).zeros()
+    function(field, 1)
     with pytest.raises(kind, match=message) as caught:
-        function(lt.Lattice(extents).zeros(), **arguments)
+        function(field, **arguments)
     assert isinstance(caught.value, lt.LatticeError)
 
 

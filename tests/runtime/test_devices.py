@@ -11,7 +11,7 @@ from tests import oracle
 _PREAMBLE = """
 import os, sys, threading, numpy as np, lattice as lt
 def check():
-    field = lt.Lattice((300, 400)).field(np.ones((400, 300, 3))).to(sys.argv[1])
+    field = lt.Lattice((300, 400)).field(np.ones((400, 300, 5))).to(sys.argv[1])
     assert (lt.slice_sum(field.copy()) == 300).all()
     return field
 """
@@ -52,6 +52,40 @@ check()"""
     done = run_python("-c", _PREAMBLE + script, device, OMP_NUM_THREADS=2)
     assert done.returncode == 0
     assert ("spawn" if device == "gpu" else "300.0") in done.stdout
+
+
+def test_a_child_that_imports_us_after_its_parent_used_openmp_does_not_hang(run_python):
+    script = f"""
+import os, signal, sys
+exec({_PREAMBLE!r})
+check()
+for name in [name for name in sys.modules if name.startswith("lattice")]:
+    del sys.modules[name]
+if os.fork() == 0:
+    signal.alarm(20)
+    exec({_PREAMBLE!r})
+    check()
+    os._exit(0)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))"""
+    assert run_python("-c", script, "cpu", OMP_NUM_THREADS=2).returncode == 0
+
+
+def test_interrupted_calls_leave_sums_right_and_the_exit_clean(device, run_python):
+    script = """
+import signal
+field = check()
+lt.slice_sum(field, 0), lt.slice_sum(field, 1)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for n in range(1500):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-4 + n * 1e-7)
+        while True:
+            assert lt.slice_sum(field, n % 2)[-1, 2] == (400, 300)[n % 2]
+    except KeyboardInterrupt:
+        pass
+check()"""
+    done = run_python("-c", _PREAMBLE + script, device)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.gpu

@@ -26,8 +26,11 @@ def test_numpy_is_shared_both_ways():
     view = VALUES[..., ::-1, 1::2]
     field = LATTICE.field(view)
     assert_holds(field, view)
-    for back in (field.numpy(), np.asarray(field), np.from_dlpack(field)):
+    for back in (field.numpy(), np.asarray(field)):
         assert (address(back), back.strides) == (address(view), view.strides)
+    assert address(np.from_dlpack(LATTICE.field(VALUES[..., 1::2]))) == address(VALUES) + 16
+    with pytest.raises(lt.ExportError, match="reversed view"):
+        np.from_dlpack(field)
     assert not np.shares_memory(np.array(field), view)
 
 
@@ -120,8 +123,8 @@ def test_cupy_is_shared_both_ways():
     array = cupy.asarray(VALUES)[::-1, ..., 1:]
     field = LATTICE.field(array)
     assert_holds(field, VALUES[::-1, ..., 1:])
-    for back in (cupy.asarray(field), cupy.from_dlpack(field)):
-        assert (back.data.ptr, back.strides) == (array.data.ptr, array.strides)
+    for back, view in [(cupy.asarray(field), array), (cupy.from_dlpack(LATTICE.field(array[::-1])), array[::-1])]:
+        assert (back.data.ptr, back.strides) == (view.data.ptr, view.strides)
     with pytest.raises(lt.InvalidTypeError, match=r"field\.numpy\(\)"):
         np.asarray(field)
 
@@ -137,6 +140,9 @@ def test_pycuda_is_shared_both_ways(run_python, start_up):
         assert (lt.slice_sum(field) == values.sum(1)[:, 1:]).all()
         assert field.gpuarray().ptr == array.ptr + 8
         assert ((2 * field.copy().gpuarray()).get() == 2 * values[:, :, 1:]).all()
-        assert (lt.slice_sum(lt.Lattice((3, 2)).field(values).to("gpu")) == (array + 0).get().sum(1)).all()"""
+        own = lt.Lattice((3, 2)).field(values).to("gpu")
+        with lt.use_stream(pycuda.driver.Stream()):
+            assert (lt.slice_sum(own) == (array + 0).get().sum(1)).all()
+            assert (lt.slice_sum(field) == values.sum(1)[:, 1:]).all()"""
     done = run_python("-c", script)
     assert (done.returncode, done.stderr) == (0, "")

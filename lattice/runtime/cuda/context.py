@@ -21,6 +21,7 @@ class Context:
         self.push = context.push
         self.pop = context.pop
         self.synchronize = context.synchronize
+        self.handle: int = context.handle
         self.name = name
         self.forked = False
         os.register_at_fork(after_in_child=self._after_fork)
@@ -28,8 +29,9 @@ class Context:
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
         try:
-            self.push()
+            # Pushed inside the `try`, because Ctrl-C is delivered just as a call returns.
             try:
+                self.push()
                 yield
             finally:
                 self.pop()
@@ -51,7 +53,7 @@ class Context:
             )
 
         self.forked = True
-        self.push = refuse
+        self.push, self.pop = refuse, lambda: None
 
 
 def wait_for_stream(handle: int) -> None:

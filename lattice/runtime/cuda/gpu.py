@@ -68,8 +68,8 @@ class Gpu:
 
         def run(pointers: bytes, source: Array, result: NDArray[np.int64] | None) -> None:
             try:
-                context.push()
                 try:
+                    context.push()
                     stream = self._order_after(source)
                     # Watching holds the interpreter's lock, which threads with their own streams would miss.
                     watched = result if stream is None and result is not None and result.size <= MOST_WORDS else None
@@ -94,13 +94,9 @@ class Gpu:
     def wait_for(self, array: Array) -> None:
         """Returns when the work that is known to write `array` is done."""
         with self.context.current():
-            self._order_after(array)
-            chosen = chosen_stream.get()
-            wait_for_stream(chosen.handle if chosen else LEGACY_STREAM)
-
-    def synchronize(self) -> None:
-        with self.context.current():
-            self.context.synchronize()
+            if stream := self._order_after(array):
+                wait_for_stream(stream.handle)
+            wait_for_stream(LEGACY_STREAM)
 
     def export(self, array: Array) -> None:
         """Readies `array` for another library."""
@@ -145,7 +141,8 @@ class Gpu:
         return self._launchable(chosen) if chosen else None
 
     def _launchable(self, chosen: Stream) -> Any:
-        if isinstance(chosen.source, driver.Stream):
+        # A stream made after `import pycuda.autoinit` belongs to another context than our own fields do.
+        if isinstance(chosen.source, driver.Stream) and self._owns_stream(chosen.handle):
             # A non-blocking stream would overtake what was queued on the default one.
             if bindings.cuStreamGetFlags(chosen.handle)[1]:
                 wait_for_stream(LEGACY_STREAM)
@@ -155,6 +152,10 @@ class Gpu:
         if thread not in self._stand_in_streams:
             self._stand_in_streams[thread] = driver.Stream()
         return self._stand_in_streams[thread]
+
+    def _owns_stream(self, handle: int) -> bool:
+        status, owner = bindings.cuStreamGetCtx(handle)
+        return not status and int(owner) == self.context.handle
 
 
 def gpu_count() -> int:

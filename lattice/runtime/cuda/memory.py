@@ -3,6 +3,7 @@
 import gc
 import struct
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,16 +23,14 @@ class Memory:
     def __init__(self, context: Context, total_bytes: int) -> None:
         self._context = context
         self._total_bytes = total_bytes
-        self._device = Pool(self._allocate_device, self._free, int(total_bytes * _IDLE_SHARE_OF_DEVICE))
-        self._pinned = Pool(self._allocate_pinned, lambda array: self._free(array.base), _IDLE_PINNED_BYTES)
-        self._exported_block_returned = False
+        self._device = Pool(
+            self._allocate_device, lambda block: self._release(block.free), int(total_bytes * _IDLE_SHARE_OF_DEVICE)
+        )
+        self._pinned = Pool(self._allocate_pinned, lambda array: self._release(array.base.free), _IDLE_PINNED_BYTES)
 
     def lease(self, nbytes: int, zeroed: bool = False) -> Lease:
         with self._context.current():
             lease = self._device.lease(nbytes)
-            if self._exported_block_returned:
-                self._exported_block_returned = False
-                self._context.synchronize()
             if zeroed:
                 driver.memset_d8(lease.memory, 0, nbytes)
                 wait_for_stream(LEGACY_STREAM)
@@ -39,7 +38,8 @@ class Memory:
 
     def note_export(self, lease: Lease) -> None:
         """Our own work ends before a call returns, but another library's may outlive its hold on a block."""
-        weakref.finalize(lease, setattr, self, "_exported_block_returned", True).atexit = False
+        # The newest finaliser runs first, so this wait comes before the pool has the block back.
+        weakref.finalize(lease, self._release, self._context.synchronize).atexit = False
 
     def workspace(self, result_bytes: int) -> Workspace:
         """Kernels write the result straight into pinned host memory, which saves a copy command."""
@@ -77,7 +77,8 @@ class Memory:
                 "Sum fewer components at a time, or use the CPU."
             ) from None
 
-    def _free(self, allocation: Any) -> None:
+    def _release(self, action: Callable[[], None]) -> None:
+        """Memory is dropped in any thread and at any moment, even in a forked child that must leave CUDA alone."""
         if not self._context.forked:
             with self._context.current():
-                allocation.free()
+                action()
