@@ -58,9 +58,8 @@ class Report:
         extents = "x".join(map(str, field.lattice.extents))
         print(f"field   {self.source if self.source.isprintable() else ascii(self.source)}")
         if self.gauge:
-            print(
-                f"format  {self.gauge.format}, {'checksum verified' if self.gauge.has_checksum else 'no checksum stated'}"
-            )
+            checked = "checksum verified" if self.gauge.has_checksum else "no checksum stated"
+            print(f"format  {self.gauge.format}, {checked}")
         print(f"lattice {extents}, site {field.site_shape}, {field.dtype}, {layout_name(field.layout)}")
         print(f"device  {field.device} ({self.processor}), {self.explanation.path} path\n")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lattice.codegen.index_map import IndexMap
+from lattice.codegen.index_map import Digit, IndexMap
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,7 @@ class Table:
     capacity: int
 
 
-Member = int | IndexMap | Table
+Member = int | Digit | IndexMap | Table
 
 
 def pack_geometry(**members: Member) -> tuple[tuple[str, ...], bytes]:
@@ -27,6 +27,9 @@ def pack_geometry(**members: Member) -> tuple[tuple[str, ...], bytes]:
         if isinstance(member, IndexMap):
             declarations.append(f"IndexMap<{len(member.digits)}> {name}")
             packed += [digit.pack() for digit in member.digits]
+        elif isinstance(member, Digit):
+            declarations.append(f"Digit {name}")
+            packed.append(member.pack())
         elif isinstance(member, Table):
             declarations.append(f"int64 {name}[{member.capacity}]")
             packed += [member.values.tobytes(), bytes(8 * (member.capacity - member.values.size))]

@@ -5,6 +5,8 @@ import math
 import struct
 from dataclasses import dataclass
 
+import numpy as np
+
 from lattice.codegen.arguments import pack_geometry
 from lattice.codegen.index_map import NARROW_INDEX_LIMIT, Digit, IndexMap, ceil_div, even_chunk
 from lattice.codegen.load import Load
@@ -35,7 +37,7 @@ def convert(array: Array, storage: Storage, layout: Layout) -> Array:
     negated_scalars = array.negated | (array.negated != array.conjugated) << 1
     run = array.device.prepare(plan_conversion(storage, target, negated_scalars, array.device.cuda))
     result = array.device.empty(target.shape, target.dtype)
-    run(struct.pack("2Q", array.pointer, result.pointer), array, None)
+    run(struct.pack("2Q", array.pointer, result.pointer), array, np.empty(0, np.int64))
     return result
 
 

@@ -95,7 +95,8 @@ def choose_grid(runs: list[Run], thread: Thread, nbytes: int, tuning: GpuTuning)
     wave = tuning.multiprocessors * resident // thread.per_block
     grids = [_grid(runs, thread, nbytes, adjacent_bytes, wave, tuning) for adjacent_bytes in tuning.adjacent_bytes]
     *wide, narrowest = grids
-    unsplit = [grid for grid in wide if grid.splits == 1 and 2 * grid.tiles > wave]
+    fast_enough = grids if nbytes <= tuning.narrow_tile_bytes else wide
+    unsplit = [grid for grid in fast_enough if grid.splits == 1 and 2 * grid.tiles > wave]
     quick = [grid for grid in wide if grid.columns * grid.splits * SUM_BYTES <= nbytes * tuning.last_block_share]
     return [*unsplit, *quick, narrowest][0]
 

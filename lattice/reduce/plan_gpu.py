@@ -8,7 +8,7 @@ large path words are kept indices like any other.
 import math
 from dataclasses import dataclass, replace
 
-from lattice.codegen.arguments import pack_geometry
+from lattice.codegen.arguments import Member, pack_geometry
 from lattice.codegen.index_map import NARROW_INDEX_LIMIT, Digit, IndexMap, ceil_div, floor_log2
 from lattice.codegen.load import SUM_BYTES, Load
 from lattice.reduce.gpu_grid import WARP, Thread, choose_grid
@@ -19,7 +19,8 @@ from lattice.reduce.tuning import GpuTuning
 from lattice.runtime.array import WIDEST_LOAD
 from lattice.runtime.render import Launch, Program
 
-_SEAT_RANK, _KEPT_RANK = 4, 2
+_SEAT_RANK, _KEPT_RANK = 3, 2
+_LONG_STRETCH_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,13 @@ class _Variant:
     thread: Thread
     geometry: tuple[str, ...]
     wide: bool
+    keeps_words: bool
 
 
 def plan_gpu(problem: Problem, path: Path, tuning: GpuTuning) -> Plan:
     element_runs = problem.runs(separate_words=path == "small")
+    if path == "large":
+        element_runs = _in_result_order(problem, element_runs)
     load, runs = _widest_load(problem, element_runs)
     summed, kept, words = by_role(runs)
     summed_count, kept_count, word_count = size_of(summed), size_of(kept), size_of(words)
@@ -56,34 +60,43 @@ def plan_gpu(problem: Problem, path: Path, tuning: GpuTuning) -> Plan:
 
     # An odd pitch spreads a tile's columns over the banks of shared memory.
     pitch = seating.rows | 1
+    word_members: dict[str, Member] = {
+        "chunks": Digit(grid.chunks, 0),
+        "words": index_map(words),
+        "word_count": word_count,
+        "word_step": word_step,
+    }
+    # In the order of use, and only what is used: each line of the arguments costs a cache miss.
     declarations, geometry = pack_geometry(
-        block_tile=IndexMap((Digit(splits, 0), Digit(tiles, 1))),
-        block_split=IndexMap((Digit(splits, 1), Digit(tiles, 0))),
-        tile_word=IndexMap((Digit(grid.chunks, thread.words), Digit(grid.kept_tiles, 0))),
-        tile_kept=IndexMap((Digit(grid.chunks, 0), Digit(grid.kept_tiles, seating.kept))),
+        splits=Digit(splits, 0),
         seats=IndexMap.of(seating.digits, _SEAT_RANK),
-        kept=index_map(kept, _KEPT_RANK),
-        words=index_map(words),
-        summed=index_map(summed),
-        kept_count=kept_count,
-        word_count=word_count,
-        summed_count=summed_count,
         kept_per_tile=seating.kept,
         rows=seating.rows,
-        pitch=pitch,
+        kept_count=kept_count,
+        kept=index_map(kept, _KEPT_RANK),
         span=grid.span,
-        splits=splits,
+        summed_count=summed_count,
+        summed=index_map(summed),
+        pitch=pitch,
         block_group_bits=_group_bits(threads, columns, seating.rows),
         grid_group_bits=_group_bits(threads, columns, splits),
         parity=problem.parity,
         parity_step=parity_step,
         kept_step=kept_step,
-        word_step=word_step,
+        **(word_members if words else {}),
     )
     wide = max(summed_count, kept_count * word_count) >= NARROW_INDEX_LIMIT
-    program = Program("reduce", "slice_sum", True, _Variant(load, thread, declarations, wide))
+    program = Program("reduce", "slice_sum", True, _Variant(load, thread, declarations, wide, bool(words)))
     launch = Launch(program, geometry, tiles * splits, threads, columns * pitch * SUM_BYTES)
     return Plan(path, launch, result, tiles * splits * columns * SUM_BYTES if splits > 1 else 0)
+
+
+def _in_result_order(problem: Problem, runs: list[Run]) -> list[Run]:
+    """Where blocks read long stretches anyway, their order is free, and this one saves the host a transpose."""
+    if not runs or runs[0].kept or runs[0].extent * abs(runs[0].stride) < _LONG_STRETCH_BYTES:
+        return runs
+    kept = sorted((replace(axis, word=False) for axis in problem.axes if axis.kept), key=lambda axis: -axis.kept_as[0])
+    return [*by_role(runs)[0], *kept]
 
 
 def _widest_load(problem: Problem, runs: list[Run]) -> tuple[Load, list[Run]]:

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from lattice.codegen.load import SUM_BYTES
 from lattice.errors import SumOverflowError
 from lattice.reduce.problem import Problem, Run
-from lattice.runtime.cpu import out_of_host_memory
 
 _HALVES = np.dtype([("low", np.uint64), ("high", np.int64)])
 
@@ -44,16 +43,16 @@ class ResultOrder:
         nbytes = problem.parities * parity_step * SUM_BYTES
         return cls(nbytes, dtype, problem.result_axes, tuple(strides), problem.result_shape)
 
-    def reader(self, conjugated: bool, negated: bool) -> Callable[[NDArray[np.int64]], NDArray[Any]]:
-        """A function that copies the result out of a workspace. Lazy signs commute with the sum."""
-        axes, dtype, strides, shape = self.axes, self.dtype, self.strides, self.shape
+    def view(self, written: NDArray[np.int64]) -> NDArray[Any]:
+        return np.ndarray(self.axes, self.dtype, written, 0, self.strides)
 
-        def read(written: NDArray[np.int64]) -> NDArray[Any]:
-            try:
-                sums: NDArray[Any] = np.ndarray(axes, dtype, written, 0, strides).copy().reshape(shape)
-            except MemoryError:
-                raise out_of_host_memory(self.nbytes) from None
-            if dtype is _HALVES:
+    def finisher(self, conjugated: bool, negated: bool) -> Callable[[NDArray[Any]], NDArray[Any]] | None:
+        """What remains to be done to a copy of the view, if anything. Lazy signs commute with the sum."""
+        shape, in_halves = self.shape, self.dtype is _HALVES
+
+        def finish(sums: NDArray[Any]) -> NDArray[Any]:
+            sums = sums.reshape(shape)
+            if in_halves:
                 sums = _join_halves(sums)
             if conjugated:
                 np.conjugate(sums, out=sums)
@@ -61,7 +60,7 @@ class ResultOrder:
                 np.negative(sums, out=sums)
             return sums
 
-        return read
+        return finish if self.axes != shape or in_halves or conjugated or negated else None
 
 
 def _join_halves(sums: NDArray[Any]) -> NDArray[np.int64]:

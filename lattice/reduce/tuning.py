@@ -16,6 +16,8 @@ class GpuTuning:
     short_sum_bytes: int = 48 << 20
     # Adjacent bytes that a block reads at each place it visits, in order of preference.
     adjacent_bytes: tuple[int, ...] = (512, 256, 128)
+    # Up to this size, sparing a sum its partial sums gains more than the narrowest tile loses.
+    narrow_tile_bytes: int = 384 << 20
     # The partial sums that one block adds at the end should stay below this share of the field's bytes.
     last_block_share: float = 1 / 6000
     # A block reads at least this much before its slice is split between more blocks.

@@ -54,7 +54,7 @@ class Cpu:
             self._functions[program] = self.compile(program.source(), program.name)
         function = self._functions[program]
 
-        def run(pointers: bytes, source: Array, result: NDArray[np.int64] | None) -> None:
+        def run(pointers: bytes, source: Array, result: NDArray[np.int64]) -> None:
             if source.producer:
                 source.producer()
             function(pointers, geometry, self._threaded)

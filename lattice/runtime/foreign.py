@@ -24,7 +24,7 @@ def wrap(source: Any) -> Array:
         current_stream, ordinal = sys.modules["cupy"].cuda.get_current_stream, source.device.id
         return _from_cuda_interface(source, lambda: current_stream(ordinal).ptr)
     if hasattr(source, "__cuda_array_interface__"):
-        return _from_cuda_interface(source, lambda: source.__cuda_array_interface__.get("stream") or 0)
+        return _from_cuda_interface(source)
     raise InvalidTypeError(
         f"expected a NumPy, PyCUDA, CuPy, PyTorch or JAX array, got {type(source).__name__}: convert it with np.asarray"
     )
@@ -51,7 +51,11 @@ def _from_numpy(source: np.ndarray[Any, Any]) -> Array:
     return Array(CPU, source.ctypes.data, source.shape, source.strides, dtype, source, not source.flags.writeable)
 
 
-def _from_cuda_interface(source: Any, producer: Callable[[], int]) -> Array:
+def _moved() -> InvalidValueError:
+    return InvalidValueError("the array's memory has moved since it was wrapped: wrap it again")
+
+
+def _from_cuda_interface(source: Any, producer: Callable[[], int] | None = None) -> Array:
     interface = source.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise _refuse_masked()
@@ -59,8 +63,15 @@ def _from_cuda_interface(source: Any, producer: Callable[[], int]) -> Array:
     _check_not_empty(shape)
     strides = tuple(map(int, interface.get("strides") or contiguous_strides(shape, dtype.itemsize)))
     pointer, readonly = interface["data"]
+
+    def stated_stream() -> int:
+        current = source.__cuda_array_interface__
+        if current["data"][0] != pointer:
+            raise _moved()
+        return current.get("stream") or 0
+
     gpu = cuda_back_end().gpu_holding(pointer)
-    return Array(gpu, pointer, shape, strides, dtype, source, readonly, producer=producer)
+    return Array(gpu, pointer, shape, strides, dtype, source, readonly, producer=producer or stated_stream)
 
 
 def _from_torch(source: Any) -> Array:
@@ -81,7 +92,7 @@ def _from_torch(source: Any) -> Array:
 
     def producer() -> int:
         if address() != pointer:
-            raise InvalidValueError("the tensor's memory has moved since it was wrapped: wrap it again")
+            raise _moved()
         return current_stream(ordinal) if current_stream else 0
 
     device = cuda_back_end().numbered_gpu(ordinal) if tensor.is_cuda else CPU

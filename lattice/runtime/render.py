@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
     from lattice.runtime.array import Array
 
-# A prepared launch takes the kernel's packed pointers, the array it reads, and any result in a workspace.
-Run: TypeAlias = "Callable[[bytes, Array, NDArray[np.int64] | None], None]"
+# A prepared launch takes the kernel's packed pointers, the array it reads, and its result's words, if any.
+Run: TypeAlias = "Callable[[bytes, Array, NDArray[np.int64]], None]"
 
 
 @dataclass(frozen=True)

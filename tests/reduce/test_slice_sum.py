@@ -66,6 +66,12 @@ def test_slices_that_are_split_between_blocks(device, path, layout, site, dtype)
     check(oracle.random_values(extents, site, dtype), extents, layout, device, path)
 
 
+@pytest.mark.parametrize(("site", "dtype"), [((5, 3), "complex128"), ((2,), "float32")], ids=str)
+def test_planes_with_long_slices(device, site, dtype):
+    extents = (32, 34, 3, 5)
+    check(oracle.random_values(extents, site, dtype), extents, lt.Planar(), device, "large")
+
+
 @pytest.mark.parametrize("parity", [0, 1])
 @pytest.mark.parametrize("extents", [(6,), (2, 2), EXTENTS], ids=str)
 def test_a_checkerboard_along_x(device, path, parity, extents):

@@ -65,6 +65,9 @@ def test_the_stream_in_an_interface_is_honoured(cupy):
         fill_slowly(cupy, array)
         producer.__cuda_array_interface__ = array.__cuda_array_interface__
     assert lt.slice_sum(field).tolist() == [32, 32]
+    producer.__cuda_array_interface__ = array.copy().__cuda_array_interface__
+    with pytest.raises(lt.InvalidValueError, match="wrap it again"):
+        lt.slice_sum(field)
 
 
 def test_writes_through_an_exported_view_are_waited_for(cupy):

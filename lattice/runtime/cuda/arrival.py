@@ -4,27 +4,25 @@ Each word is marked pending before the launch, and the kernel replaces it with o
 that differs from the mark is therefore final, in whatever order the words come.
 """
 
-import itertools
-
 import numpy as np
 from numpy.typing import NDArray
 
 # The largest int64, and as a double a NaN. A sum with these very bits only makes the caller ask the driver.
 PENDING = 2**63 - 1
 # Past this, marking and checking the words takes longer than it saves.
-MOST_WORDS = 2048
-# About 0.2 ms of watching the last word, and then a few looks at them all.
-_GLANCES, _LOOKS = 5000, 20
+MOST_WATCHED_WORDS = 2048
+# About 0.3 ms of watching the last word, and then a few looks at them all.
+_GLANCES, _LOOKS = range(5000), range(20)
 
 
 def arrives_soon(words: NDArray[np.int64]) -> bool:
-    live = words.data
-    for _ in itertools.repeat(None, _GLANCES):
-        if live[-1] != PENDING:
+    last_word = words.item
+    for _ in _GLANCES:
+        if last_word(-1) != PENDING:
             break
     else:
         return False
-    for _ in itertools.repeat(None, _LOOKS):
+    for _ in _LOOKS:
         # A copy, because a word may change between finding the largest and reading it.
         seen = words.copy()
         if seen.item(seen.argmax()) != PENDING:

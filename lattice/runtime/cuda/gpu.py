@@ -13,7 +13,7 @@ from pycuda import driver
 
 from lattice.errors import DeviceError, InvalidValueError, OutOfMemoryError
 from lattice.runtime.array import Array, check_size, contiguous_strides
-from lattice.runtime.cuda.arrival import MOST_WORDS, PENDING, arrives_soon
+from lattice.runtime.cuda.arrival import MOST_WATCHED_WORDS, PENDING, arrives_soon
 from lattice.runtime.cuda.compile import compile_module
 from lattice.runtime.cuda.context import LEGACY_STREAM, Context, wait_for_stream
 from lattice.runtime.cuda.memory import Memory
@@ -55,8 +55,7 @@ class Gpu:
     def prepare(self, launch: Launch) -> Run:
         """A function of the kernel's packed pointers and the array it reads, which returns when it is done.
 
-        If it is also given the words of pinned memory that the kernel writes, once each and after its last
-        read, then it returns as soon as they have all arrived.
+        Its third argument is the pinned result, whose words the kernel writes once each, after its last read.
         """
         program = launch.program
         if program not in self._functions:
@@ -66,17 +65,16 @@ class Gpu:
         grid, block, shared_bytes = (launch.blocks,), (launch.threads,), launch.shared_bytes
         geometry, context = launch.geometry, self.context
 
-        def run(pointers: bytes, source: Array, result: NDArray[np.int64] | None) -> None:
+        def run(pointers: bytes, source: Array, result: NDArray[np.int64]) -> None:
             try:
                 try:
                     context.push()
                     stream = self._order_after(source)
-                    # Watching holds the interpreter's lock, which threads with their own streams would miss.
-                    watched = result if stream is None and result is not None and result.size <= MOST_WORDS else None
-                    if watched is not None:
-                        watched.fill(PENDING)
+                    # Threads with streams of their own wait in the driver, where they leave Python free.
+                    if watched := stream is None and 0 < result.size <= MOST_WATCHED_WORDS:
+                        result.fill(PENDING)
                     start(grid, block, pointers + geometry, shared_bytes, stream)
-                    if watched is None or not arrives_soon(watched):
+                    if not (watched and arrives_soon(result)):
                         wait_for_stream(stream.handle if stream else LEGACY_STREAM)
                 finally:
                     context.pop()
