@@ -32,7 +32,9 @@ def pack_geometry(**members: Member) -> tuple[tuple[str, ...], bytes]:
             packed.append(member.pack())
         elif isinstance(member, Table):
             declarations.append(f"int64 {name}[{member.capacity}]")
-            packed += [member.values.tobytes(), bytes(8 * (member.capacity - member.values.size))]
+            # Nothing is read past a table's values, so the last member needs no filling.
+            unused = 0 if name == next(reversed(members)) else member.capacity - member.values.size
+            packed += [member.values.tobytes(), bytes(8 * unused)]
         else:
             declarations.append(f"int64 {name}")
             packed.append(struct.pack("q", member))

@@ -37,6 +37,7 @@ class _Variant:
     streams: int
     row_capacity: int
     dense: bool
+    in_quads: bool
 
 
 @dataclass(frozen=True)
@@ -126,11 +127,12 @@ def plan_cpu(problem: Problem, path: Path, tuning: CpuTuning) -> Plan:
         parity=problem.parity,
         parity_step=parity_step,
         word_step=word_step,
-        row_order=Table(_row_order(rows.inside), capacity),
         **({} if dense else {"row_offsets": Table(offsets, capacity)}),
+        row_order=Table(_row_order(rows.inside), capacity),
     )
     wide = max(summed_count, tiles, word_count) >= NARROW_INDEX_LIMIT
-    variant = _Variant(load, declarations, wide, chunk, problem.parities, tuning.streams, capacity, dense)
+    in_quads = dense and load.scalar_bytes == 4 and not load.byte_swapped
+    variant = _Variant(load, declarations, wide, chunk, problem.parities, tuning.streams, capacity, dense, in_quads)
     launch = Launch(Program("reduce", "slice_sum", False, variant), geometry, tiles * splits)
     return Plan(path, launch, result, splits * result.nbytes if splits > 1 else 0)
 

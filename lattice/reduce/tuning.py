@@ -34,10 +34,10 @@ class CpuTuning:
     small_site_bytes: int = 16
     # Places that a thread reads side by side.
     streams: int = 4
-    # These stay in the first-level cache.
-    sums_per_task: int = 2048
+    # Long rows read well, as long as their sums stay in the core's own caches.
+    sums_per_task: int = 8192
     # A row takes this much of a long summed axis.
-    row_bytes: int = 2048
+    row_bytes: int = 1024
     # Folding a row costs as much as adding several, so a task should add this many.
     rows_per_fold: int = 128
     # Big fields get this many tasks a core, which also shares well among fewer threads than cores.
