@@ -96,9 +96,10 @@ def choose_grid(runs: list[Run], thread: Thread, nbytes: int, tuning: GpuTuning)
     grids = [_grid(runs, thread, nbytes, adjacent_bytes, wave, tuning) for adjacent_bytes in tuning.adjacent_bytes]
     *wide, narrowest = grids
     fast_enough = grids if nbytes <= tuning.narrow_tile_bytes else wide
-    unsplit = [grid for grid in fast_enough if grid.splits == 1 and 2 * grid.tiles > wave]
+    in_waves = nbytes >= tuning.many_waves_bytes
+    filling = [grid for grid in fast_enough if 2 * grid.tiles > wave and (grid.splits == 1 or in_waves)]
     quick = [grid for grid in wide if grid.columns * grid.splits * SUM_BYTES <= nbytes * tuning.last_block_share]
-    return [*unsplit, *quick, narrowest][0]
+    return [*filling, *quick, narrowest][0]
 
 
 def _grid(runs: list[Run], thread: Thread, nbytes: int, adjacent_bytes: int, wave: int, tuning: GpuTuning) -> Grid:
@@ -107,7 +108,7 @@ def _grid(runs: list[Run], thread: Thread, nbytes: int, adjacent_bytes: int, wav
     columns = seating.kept * thread.sums
     kept_tiles, chunks = ceil_div(kept_count, seating.kept), ceil_div(word_count, thread.words)
     tiles, tile_bytes = kept_tiles * chunks, summed_count * seating.kept * thread.words * thread.load.nbytes
-    if tiles <= wave:
+    if tiles <= (wave // 2 if nbytes >= tuning.many_waves_bytes else wave):
         splits = min(wave // tiles, tile_bytes // tuning.least_block_bytes)
     else:
         splits = min(ceil_div(tuning.waves * wave, tiles), tile_bytes // tuning.least_wave_block_bytes)

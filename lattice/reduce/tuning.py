@@ -25,6 +25,8 @@ class GpuTuning:
     # Blocks that cannot all run at once come in several waves, so that a part-filled last one costs little.
     waves: int = 8
     least_wave_block_bytes: int = 256 << 10
+    # From this size on, several waves also beat one that is only part full.
+    many_waves_bytes: int = 2 << 30
 
 
 @dataclass(frozen=True)

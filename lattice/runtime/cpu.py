@@ -7,7 +7,6 @@ import math
 import os
 import platform
 import struct
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -17,8 +16,6 @@ from numpy.typing import NDArray
 
 from lattice.errors import CompileError, OutOfMemoryError
 from lattice.runtime.array import Array, check_size, contiguous_strides, format_bytes
-from lattice.runtime.cache import load_or_build
-from lattice.runtime.compilers import compile_failure, find_cxx, fingerprint
 from lattice.runtime.render import Launch, Program, Run
 from lattice.runtime.workspace import PARTIAL_BYTES, Workspace
 
@@ -62,6 +59,12 @@ class Cpu:
         return run
 
     def compile(self, source: str, name: str) -> Any:
+        # Imported here, as they would add a sixth to the time of `import lattice`.
+        import subprocess
+
+        from lattice.runtime.cache import load_or_build
+        from lattice.runtime.compilers import compile_failure, find_cxx, fingerprint
+
         compiler = find_cxx()
         command = [*compiler, *_OPTIONS, "kernel.cpp", "-o", "kernel.so"]
 

@@ -21,7 +21,7 @@ field = lt.Lattice((8, 8, 8, 16)).zeros((4, 3), device="{}")
 start = time.perf_counter()
 lt.slice_sum(field)
 print(time.perf_counter() - start)"""
-_IMPORT = "import time; start = time.perf_counter(); import lattice; print(time.perf_counter() - start)"
+_IMPORT = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
 
 
 def time_sources(bench: Bench, case: Case) -> None:
@@ -74,7 +74,9 @@ def time_start_up(device: str, folder: Path, gauge_file: Path) -> None:
         output = subprocess.check_output([sys.executable, *arguments], env=environment, text=True)
         return time.perf_counter() - start, output
 
-    print(f"import lattice {statistics.median(float(python('-c', _IMPORT)[1]) for _ in range(3)):.2f} s")
+    for module in ("numpy", "lattice"):
+        seconds = statistics.median(float(python("-c", _IMPORT.format(module))[1]) for _ in range(3))
+        print(f"import {module} {seconds:.2f} s")
     for cache in ("cold", "warm"):
         first_call = float(python("-c", _FIRST_CALL.format(device))[1])
         command = python("-m", "lattice", "slice-sum", str(gauge_file), "--device", device)[0]

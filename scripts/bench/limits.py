@@ -22,7 +22,7 @@ def _cpu_reader() -> Any:
 def cpu_read_microseconds(bench: Bench, nbytes: int) -> float:
     """The faster of one and four sequential streams a thread."""
     read = functools.partial(_cpu_reader(), bench.memory.ctypes.data, nbytes)
-    return min(bench.microseconds(functools.partial(read, streams)) for streams in (1, 4))
+    return min(bench.microseconds(functools.partial(read, streams), seconds=0.01, least=2) for streams in (1, 4))
 
 
 def gpu_read_speed(bench: Bench) -> float:
