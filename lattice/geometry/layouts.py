@@ -40,11 +40,7 @@ class Layout(ABC):
         before, after = self.axes(extents)
         site = shape[len(before) : len(shape) - len(after)]
         if shape != self.shape(extents, site):
-            expected = [
-                *(str(axis.extent) for axis in before),
-                "*site",
-                *(str(axis.extent) for axis in after),
-            ]
+            expected = [*(str(axis.extent) for axis in before), "*site", *(str(axis.extent) for axis in after)]
             raise InvalidValueError(
                 f"an array of shape {shape} does not fit {self} on extents {extents}: expected "
                 f"({', '.join(expected)}). Extents are given x first, and arrays have x last. "

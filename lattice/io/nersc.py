@@ -15,13 +15,7 @@ _HEADER_LIMIT = 1 << 20
 _BEGIN = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*BEGIN_HEADER[ \t]*\r?$", re.MULTILINE | re.IGNORECASE)
 _END = re.compile(rb"^[ \t]*END_HEADER[ \t]*\r?\n", re.MULTILINE | re.IGNORECASE)
 _ROWS = {"4D_SU3_GAUGE": 2, "4D_SU3_GAUGE_3X3": 3}
-_DTYPES = {
-    "IEEE32": ">c8",
-    "IEEE32BIG": ">c8",
-    "IEEE32LITTLE": "<c8",
-    "IEEE64BIG": ">c16",
-    "IEEE64LITTLE": "<c16",
-}
+_DTYPES = {"IEEE32": ">c8", "IEEE32BIG": ">c8", "IEEE32LITTLE": "<c8", "IEEE64BIG": ">c16", "IEEE64LITTLE": "<c16"}
 # Writers work the trace out in single precision, or before rounding the links to it.
 _TRACE_TOLERANCE = 1e-5
 

@@ -91,7 +91,9 @@ class Grid:
 
 def choose_grid(runs: list[Run], thread: Thread, nbytes: int, tuning: GpuTuning) -> Grid:
     """Wide tiles suit DRAM, but leave a tile's last block more partial sums to add while the others idle."""
-    resident = min(thread.per_multiprocessor, 512 if nbytes <= tuning.short_sum_bytes else 1024)
+    resident = thread.per_multiprocessor
+    if nbytes <= tuning.short_sum_bytes:
+        resident = min(resident, tuning.short_sum_threads)
     wave = tuning.multiprocessors * resident // thread.per_block
     grids = [_grid(runs, thread, nbytes, adjacent_bytes, wave, tuning) for adjacent_bytes in tuning.adjacent_bytes]
     *wide, narrowest = grids
@@ -129,10 +131,8 @@ def _seat_threads(runs: list[Run], thread: Thread, adjacent_bytes: int) -> Seati
             seating = seating.grown(run.extent, run.kept)
             continue
         if run.kept:
-            seating = seating.grown(
-                _even_piece(run.extent, wanted, seating.threads * load.nbytes, threads // seating.threads),
-                True,
-            )
+            piece = _even_piece(run.extent, wanted, seating.threads * load.nbytes, threads // seating.threads)
+            seating = seating.grown(piece, kept=True)
         else:
             least_rows = wanted
         break

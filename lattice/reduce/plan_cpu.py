@@ -87,11 +87,7 @@ def plan_cpu(problem: Problem, path: Path, tuning: CpuTuning) -> Plan:
     parity_step = word_step * chunks * chunk
     padded = kept_inside + kept
     if rows.cut and rows.cut.kept:
-        padded = [
-            *kept_inside[:-1],
-            replace(rows.cut, extent=kept_inside[-1].extent * kept[0].extent),
-            *kept[1:],
-        ]
+        padded = [*kept_inside[:-1], replace(rows.cut, extent=kept_inside[-1].extent * kept[0].extent), *kept[1:]]
     result = ResultOrder.of(problem, parity_step, (padded, load.parts), (words, word_step))
 
     splits = min(

@@ -107,10 +107,7 @@ def _widest_load(problem: Problem, runs: list[Run]) -> tuple[Load, list[Run]]:
         width = math.gcd(WIDEST_LOAD, inner.extent * dtype.itemsize, alignment, *(run.stride for run in outer))
         if width > dtype.itemsize:
             elements = width // dtype.itemsize
-            return Load.of(dtype, elements), [
-                replace(inner, extent=inner.extent // elements, stride=width),
-                *outer,
-            ]
+            return Load.of(dtype, elements), [replace(inner, extent=inner.extent // elements, stride=width), *outer]
     return Load.of(dtype, aligned_to=[alignment, *(run.stride for run in runs)]), runs
 
 

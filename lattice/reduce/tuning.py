@@ -12,8 +12,9 @@ class GpuTuning:
     small_site_bytes: int = 16
     # What a thread loads before it adds any of it.
     bytes_in_flight: int = 64
-    # Up to this size a sum is bound by latency: half as many blocks do, and leave fewer partial sums.
+    # Up to this size a sum is bound by latency: fewer threads a multiprocessor do, and leave fewer partial sums.
     short_sum_bytes: int = 48 << 20
+    short_sum_threads: int = 512
     # Adjacent bytes that a block reads at each place it visits, in order of preference.
     adjacent_bytes: tuple[int, ...] = (512, 256, 128)
     # Up to this size, sparing a sum its partial sums gains more than the narrowest tile loses.

@@ -44,10 +44,7 @@ def is_writable() -> bool:
 
 
 def load_or_build(
-    identity: Sequence[str],
-    suffix: str,
-    load: Callable[[Path], Loaded],
-    build: Callable[[Path], Loaded],
+    identity: Sequence[str], suffix: str, load: Callable[[Path], Loaded], build: Callable[[Path], Loaded]
 ) -> Loaded:
     """Loads the entry for `identity`, or builds and publishes it.
 

@@ -32,12 +32,5 @@ def compile_module(source: str, arch: str) -> Any:
             raise CompileError(f"nvcc does not run: {error}. Repair the CUDA toolkit.") from None
 
     environment = [os.environ.get(name, "") for name in _NVCC_VARIABLES]
-    identity = [
-        source,
-        *NVCC_OPTIONS,
-        arch,
-        str(driver.get_driver_version()),
-        fingerprint(nvcc),
-        *environment,
-    ]
+    identity = [source, *NVCC_OPTIONS, arch, str(driver.get_driver_version()), fingerprint(nvcc), *environment]
     return load_or_build(identity, ".cubin", load, build)
