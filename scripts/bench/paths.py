@@ -26,6 +26,8 @@ def main(device: str = "gpu", most_mb: int = 1200) -> None:
                     for path in ("small", "large")
                 )
                 ratios.append(small / large)
+        if not ratios:
+            break
         spread = f"{min(ratios):6.2f}{statistics.geometric_mean(ratios):6.2f}{max(ratios):6.2f}"
         print(f"{lt.explain(field).site_bytes:10}  {dtype:10}{spread}")
 
