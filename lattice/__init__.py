@@ -44,6 +44,10 @@ from lattice.geometry.layouts import Checkerboard, EvenOdd, Layout, Lexicographi
 from lattice.reduce.explain import Explanation, explain
 from lattice.reduce.momenta import momenta
 from lattice.reduce.slice_sum import slice_sum
+from lattice.reduce.whole import inner, norm2, reduce_many
+from lattice.reduce.whole import maximum as max
+from lattice.reduce.whole import minimum as min
+from lattice.reduce.whole import total as sum
 from lattice.runtime.devices import release_memory
 from lattice.runtime.streams import use_stream
 
@@ -51,7 +55,7 @@ if TYPE_CHECKING:
     from lattice import qcd
     from lattice.fields.kernel import Kernel, kernel
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Checkerboard",
@@ -86,19 +90,25 @@ __all__ = [
     "exp",
     "explain",
     "imag",
+    "inner",
     "io",
     "kernel",
     "log",
+    "max",
+    "min",
     "momenta",
     "multiply",
+    "norm2",
     "qcd",
     "real",
+    "reduce_many",
     "release_memory",
     "shift",
     "sin",
     "slice_sum",
     "sqrt",
     "stack",
+    "sum",
     "trace",
     "transpose",
     "use_stream",

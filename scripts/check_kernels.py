@@ -1,5 +1,6 @@
 """Compiles a spread of GPU kernels with nvcc, which needs no GPU, and fails on warnings or register spills."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -10,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -17,11 +19,12 @@ import numpy as np
 import lattice as lt
 from lattice.fields.tuning import TileTuning
 from lattice.geometry.storage import Storage
+from lattice.reduce.choices import Choices
+from lattice.reduce.choices import Path as SumPath
 from lattice.reduce.planner import plan_slice_sum
-from lattice.reduce.problem import Path as SumPath
 from lattice.reduce.tuning import GpuTuning
 from lattice.runtime.array import DTYPE_NAMES
-from lattice.runtime.compilers import NVCC_OPTIONS, find_nvcc
+from lattice.runtime.compilers import find_nvcc, nvcc_options
 from lattice.runtime.cpu import CPU
 from lattice.runtime.render import Program
 
@@ -43,12 +46,18 @@ def storages() -> Iterator[Storage]:
         yield Storage.contiguous((4, 6, 8, 10, 12, 14), layout, (3,), np.dtype("complex64"))
 
 
+def stored(storage: Storage, axis: int, choices: Choices) -> Program:
+    return plan_slice_sum(storage, axis, choices, GpuTuning()).launch.program
+
+
 def programs() -> dict[Program, str]:
     found = {}
-    for storage in storages():
+    for number, storage in enumerate(storages()):
         name = f"{storage.extents} {storage.layout} {storage.site} {storage.dtype}"
         for axis, path in itertools.product((0, 2), _PATHS):
-            found[plan_slice_sum(storage, axis, path, GpuTuning()).launch.program] = f"{name}, axis {axis}, {path}"
+            found[stored(storage, axis, Choices(path, cluster=False))] = f"{name}, axis {axis}, {path}"
+        choices = Choices(_PATHS[number % 2], reproducible=storage.dtype.kind != "i", cluster=number % 4 > 1)
+        found[stored(storage, number % 3, choices)] = f"{name}, axis {number % 3}, {choices}"
     return found | expression_programs()
 
 
@@ -76,17 +85,45 @@ def expression_work() -> Iterator[tuple[str, Callable[[], object]]]:
         yield f"momenta in {layout}", functools.partial(lt.slice_sum, field * lt.shift(field, 1, 2), momenta=momenta)
 
 
+def reduction_work() -> Iterator[tuple[str, Callable[[], object]]]:
+    """Each rule, flat and in tiles, with the most running sums."""
+    lattice, qcd = lt.Lattice((32, 4, 6, 16)), lt.qcd
+    S, Q = (lattice.zeros((4, 4, 3, 3), indices="sscc") for _ in range(2))
+    weight, singles, whole = lattice.zeros(dtype=float), np.zeros(10**6, "float32"), np.zeros(10**6, "int32")
+    mixed = [("inner", S, Q), ("norm2", S), ("max", abs(Q))]
+    for exact in (False, True):
+        choices: dict[str, Any] = {"reproducible": exact, "cluster": not exact}
+        calls: dict[str, functools.partial[object]] = {
+            "norm of singles": functools.partial(lt.norm2, singles),
+            "inner product of complex singles": functools.partial(lt.inner, singles.view("F"), whole.view("F")),
+            "integer norm": functools.partial(lt.norm2, whole),
+            "several reductions": functools.partial(lt.reduce_many, mixed),
+            "many inner products": functools.partial(lt.inner, S, [Q + n for n in range(4 if exact else 16)]),
+            "weighted inner product": functools.partial(lt.inner, S, Q, weight),
+            "sum of a product": functools.partial(lt.sum, S @ Q),
+        }
+        yield from ((f"{name}, {choices}", functools.partial(call, **choices)) for name, call in calls.items())
+    yield "maximum of singles", lambda: lt.max(singles)
+    yield "minimum of strided integers", lambda: lt.min(whole[::3])
+    yield "reproducible mesons", lambda: qcd.mesons(S, "all", lt.momenta(1), reproducible=True)
+    yield "reproducible nucleon", lambda: qcd.nucleon(S, reproducible=True)
+
+
 def expression_programs() -> dict[Program, str]:
     """Goes through the public calls, with a GPU's plans and launches that do nothing."""
     found: dict[Program, str] = {}
     with (
         mock.patch("lattice.reduce.fused.tile_tuning", return_value=TileTuning()),
         mock.patch("lattice.fields.store.tile_tuning", return_value=TileTuning()),
+        mock.patch("lattice.reduce.fold.tile_tuning", return_value=TileTuning()),
+        mock.patch.object(CPU, "has_clusters", True),
         mock.patch.object(CPU, "starter") as starter,
         np.errstate(all="ignore"),
     ):
-        for name, work in expression_work():
-            work()
+        for name, work in itertools.chain(expression_work(), reduction_work()):
+            # No kernel has written the result that is checked.
+            with contextlib.suppress(lt.SumOverflowError):
+                work()
             found = {call.args[0].program: name for call in starter.call_args_list} | found
     return found
 
@@ -95,7 +132,14 @@ def complaint(program: Program, arch: str) -> str:
     """What the compiler said, if the kernel is not clean."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.cu").write_text(program.source())
-        command = [find_nvcc(), *NVCC_OPTIONS, f"-arch={arch}", "--cubin", "--resource-usage", "kernel.cu"]
+        command = [
+            find_nvcc(),
+            *nvcc_options(program.reproducible),
+            f"-arch={arch}",
+            "--cubin",
+            "--resource-usage",
+            "kernel.cu",
+        ]
         done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     local_bytes = re.findall(r"(\d+) bytes (?:stack frame|spill)", done.stdout)
     clean = done.returncode == 0 and "warning" not in done.stdout and set(local_bytes) == {"0"}
@@ -104,7 +148,11 @@ def complaint(program: Program, arch: str) -> str:
 
 def main() -> None:
     named = programs()
-    jobs = list(itertools.product(named, ARCHITECTURES))
+    jobs = [
+        (program, arch)
+        for program, arch in itertools.product(named, ARCHITECTURES)
+        if arch == ARCHITECTURES[-1] or "__cluster_dims__" not in program.source()
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         complaints = list(threads.map(lambda job: complaint(*job), jobs))
     for (program, arch), text in zip(jobs, complaints, strict=True):

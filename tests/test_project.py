@@ -32,7 +32,9 @@ def test_import_loads_nothing_heavy(run_python):
     } & set(loaded)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/expressions.md", "docs/qcd.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/usage.md", "docs/expressions.md", "docs/reductions.md", "docs/qcd.md"]
+)
 def test_the_examples_in_the_docs_run(run_python, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks

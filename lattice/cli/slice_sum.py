@@ -22,7 +22,7 @@ from lattice.cli.report import Report, Subject
 from lattice.geometry.extents import MAX_DIMENSIONS, resolve_axis
 from lattice.io.gauge import read_described_gauge
 from lattice.io.npy import is_npy, map_npy
-from lattice.reduce.planner import checked_path
+from lattice.reduce.choices import checked_path
 
 _BUILT_IN_EXTENTS, _BUILT_IN_SITE, _BUILT_IN_SEED = (8, 8, 8, 16), (3, 3), 1
 
@@ -49,6 +49,9 @@ def slice_sum(
         typer.Option(min=1, max=MAX_DIMENSIONS, help="The lattice dimensions of a .npy array.", show_default="4"),
     ] = None,
     path: PathOption = None,
+    reproducible: Annotated[
+        bool, typer.Option("--reproducible", help="Sum exactly, for the same bits in every layout and on every device.")
+    ] = False,
 ) -> None:
     """Sum a field over each slice. For a gauge file, print the link trace per slice."""
     chosen_layout, forced, kept = parse_layout(layout), checked_path(path), parse_axis(axis)
@@ -69,10 +72,11 @@ def slice_sum(
     else:
         field = map_npy(file, chosen_layout, rank, given)
     field = field.to(chosen.name, layout=chosen_layout)
-    sums = lt.slice_sum(field, number, path=forced)
+    sums = lt.slice_sum(field, number, path=forced, reproducible=reproducible)
 
     source = str(file or f"built-in normal field, seed {_BUILT_IN_SEED}")
-    report = Report(Subject(source, field, chosen.description, gauge), lt.explain(field, number, path=forced), sums)
+    plan = lt.explain(field, number, path=forced, reproducible=reproducible)
+    report = Report(Subject(source, field, chosen.description, gauge), plan, sums)
     if json:
         report.print_json()
     else:

@@ -8,9 +8,11 @@ import numpy as np
 
 from lattice.codegen.graph import ONE, ZERO, Graph, Real
 from lattice.codegen.index_map import even_chunk
+from lattice.errors import InvalidValueError
 
 # NumPy's letters for integer, real and complex, narrowest first.
 KINDS = "ifc"
+FUNCTIONS = ("exp", "log", "sqrt", "sin", "cos")
 _ZERO_AT_ZERO = ("sqrt", "sin")
 _INTEGER_OPS = {
     "and": "{} & {}",
@@ -48,8 +50,8 @@ def exact(value: complex, kind: str) -> Number:
 class Algebra:
     """Reals are doubles and integers have 64 bits, whatever the operands' precision."""
 
-    def __init__(self) -> None:
-        self.graph = Graph()
+    def __init__(self, reproducible: bool = False) -> None:
+        self.graph = Graph(reproducible)
 
     def leaf(self, op: str, kind: str, *parts: Any) -> Number:
         return Number(kind, *(self.graph.leaf(op, part, kind == "i") for part in parts[: 1 + (kind == "c")]))
@@ -142,6 +144,8 @@ class Algebra:
 
     def power(self, a: Number, b: Number) -> Number:
         a, b = self._alike(a, b)
+        if a.kind != "i":
+            self._check_not_reproducible("a power other than ** 2", "Write a whole power as a product")
         if a.kind == "c":
             return self._complex("complex_pow({}, {}, {}, {})", *a.parts, *b.parts)
         whole = a.kind == "i"
@@ -149,7 +153,9 @@ class Algebra:
         return Number(a.kind, self.graph.call(function, a.re, b.re, integer=whole, on_integers=whole))
 
     def function(self, name: str, a: Number) -> Number:
-        """exp, log, sqrt, sin or cos."""
+        """One of FUNCTIONS."""
+        if name != "sqrt":
+            self._check_not_reproducible(name, "Give phases as momenta=")
         a = self.widened(a, "f")
         if a.is_zero and name in _ZERO_AT_ZERO:
             return a
@@ -188,6 +194,13 @@ class Algebra:
         inputs = (Real(1, self.graph.settled(number.re, True)) for number in (element, draw, seed))
         pair = self._complex(f"{generator}(philox({{}}, {{}}, {{}}))", *inputs)
         return pair if kind == "c" else self.real(pair)
+
+    def _check_not_reproducible(self, function: str, advice: str) -> None:
+        if self.graph.reproducible:
+            raise InvalidValueError(
+                f"reproducible=True leaves out {function}, whose last digit differs between maths libraries. "
+                f"{advice}, or compute the values once and keep them as a field."
+            )
 
     def _alike(self, a: Number, b: Number, least: str = "i") -> tuple[Number, Number]:
         kind = widest_kind(a.kind, b.kind, least)

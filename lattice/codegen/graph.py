@@ -42,9 +42,14 @@ class Node(NamedTuple):
 
 
 class Graph:
-    """Nodes are numbered as they are made, so each comes after its inputs."""
+    """Nodes are numbered as they are made, so each comes after its inputs.
 
-    def __init__(self) -> None:
+    A reproducible graph keeps every term where it was typed. Merging and reordering would make the roundings depend
+    on which operands share memory, and on how the work is cut into tasks.
+    """
+
+    def __init__(self, reproducible: bool = False) -> None:
+        self.reproducible = reproducible
         self.nodes = [Node("one", False, (), None, 0)]
         self._numbers: dict[Hashable, int] = {}
         self._batch = 0
@@ -75,10 +80,10 @@ class Graph:
 
     def products(self, pairs: Iterable[tuple[Real, Real]], integer: bool, any_order: bool) -> Real:
         """The sum of the pairs' products. Like terms merge, so the imaginary part of conj(a) a is nothing at all."""
-        merged: dict[tuple[int, int], Term] = {}
+        merged: dict[Hashable, Term] = {}
         for (first_factor, first), (second_factor, second) in pairs:
             if factor := first_factor * second_factor:
-                key = (first, second) if first > second else (second, first)
+                key = len(merged) if self.reproducible else (first, second) if first > second else (second, first)
                 if like := merged.get(key):
                     merged[key] = Term(like.factor + factor, like.left, like.right)
                 else:
@@ -103,6 +108,11 @@ class Graph:
         self._spend(len(terms))
         if op == "sum":
             return Real(1, self._node(op, integer, _inputs(terms), tuple(terms), tuple(terms)))
+        if self.reproducible:
+            # A sign is exact, and without it the dots of one contraction have the same code.
+            sign = 1 if terms[0].factor > 0 else -1
+            typed = tuple(Term(sign * factor, left, right) for factor, left, right in terms)
+            return Real(sign, self._node("sum", integer, _inputs(terms), typed, typed))
         # Dots that differ only in order, in sign or by a power of two are one node.
         ordered = sorted((max(left, right), min(left, right), factor) for factor, left, right in terms)
         lead = _exact_scale(ordered[0][2], integer)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lattice.codegen.algebra import Algebra, Number
+from lattice.codegen.algebra import FUNCTIONS, Algebra, Number
 from lattice.errors import InvalidValueError
 
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"}
@@ -24,7 +24,7 @@ _INDEX_ARITHMETIC: dict[type, Callable[[int, int], int]] = {
     ast.Mod: operator.mod,
     ast.FloorDiv: operator.floordiv,
 }
-_METHODS, _FUNCTIONS = ("conj", "real", "imag", "abs"), ("exp", "log", "sqrt", "sin", "cos")
+_METHODS = ("conj", "real", "imag", "abs")
 
 
 class Statement(NamedTuple):
@@ -119,7 +119,7 @@ class Interpreter:
                 return self._joined("and" if isinstance(join, ast.And) else "or", tests)
             case ast.IfExp(test, chosen, other):
                 return algebra.where(self._value(test), self._value(chosen), self._value(other))
-            case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
+            case ast.Call(ast.Name(name), [argument], []) if name in FUNCTIONS:
                 return algebra.function(name, self._value(argument))
             case (
                 ast.Call(ast.Name(name), [argument], [])
@@ -130,7 +130,7 @@ class Interpreter:
                 return part
         raise _Mistake(
             f"{ast.unparse(node)[:80]} is not supported. A body has + - * / ** // %, comparisons, and, or, "
-            f"`a if test else b`, and the functions {', '.join(_METHODS + _FUNCTIONS)} of one argument"
+            f"`a if test else b`, and the functions {', '.join(_METHODS + FUNCTIONS)} of one argument"
         )
 
     def _joined(self, op: str, tests: Iterable[Number]) -> Number:

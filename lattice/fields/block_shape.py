@@ -9,10 +9,11 @@ from lattice.codegen.body import Body, Routine
 from lattice.codegen.index_map import ceil_div
 from lattice.codegen.load import Load
 from lattice.fields.tuning import TileTuning
+from lattice.runtime.hardware import WARP
 
-_WARP, _BANKS = 32, 16
+_BANKS = 16
 _MULTIPROCESSOR_REGISTERS, _MULTIPROCESSOR_THREADS, _RESERVED_SHARED_BYTES = 65536, 1536, 1024
-_LEAST_FETCH_REGISTERS, _MOST_POINTS = 32, 8
+_LEAST_FETCH_REGISTERS = 32
 
 
 class Words(NamedTuple):
@@ -54,8 +55,7 @@ def choose(
 ) -> BlockShape:
     if not tuning.cuda:
         return BlockShape(tuple(_dealt(stage, seats, 1) for stage in body.stages))
-    whole, each = tuning.shared_bytes + _RESERVED_SHARED_BYTES, shared_bytes + _RESERVED_SHARED_BYTES
-    fitting = max((whole - tuning.cache_bytes) // each, 1 + (whole >= 2 * each))
+    fitting = _blocks_that_fit(shared_bytes, tuning)
 
     def blocks_with(threads: int, fetch_registers: int) -> int:
         registers = max(2 * body.registers, fetch_registers + sink_registers) + tuning.spare_registers
@@ -73,13 +73,17 @@ def choose(
     return BlockShape(stages, threads, resident, _flights(arrays, seats, threads, max(room, 16)))
 
 
-def flat(body: Body, tuning: TileTuning) -> BlockShape:
-    return BlockShape(tuple(_dealt(stage, 1, 1) for stage in body.stages), tuning.threads[0] if tuning.cuda else 1)
-
-
-def flat_seats(point_bytes: int, tuning: TileTuning) -> int:
-    """The points of a block. Each thread loads several before it computes any."""
-    return tuning.threads[0] * min(max(tuning.flat_bytes // max(point_bytes, 1), 1), _MOST_POINTS) if tuning.cuda else 1
+def flat(
+    body: Body, arrays: Sequence[Words], seats: int, shared_bytes: int, sink_registers: int, tuning: TileTuning
+) -> BlockShape:
+    stages = tuple(_dealt(stage, 1, 1) for stage in body.stages)
+    if not tuning.cuda:
+        return BlockShape(stages)
+    threads = tuning.flat_threads
+    loaded = seats // threads * sum(words.registers for words in arrays)
+    registers = loaded + 2 * body.registers + sink_registers + tuning.spare_registers
+    resident = min(_MULTIPROCESSOR_REGISTERS // registers, tuning.flat_resident_threads) // threads
+    return BlockShape(stages, threads, max(1, min(resident, _blocks_that_fit(shared_bytes, tuning))))
 
 
 def pitch(arrays: Sequence[Words], seats: int, tuning: TileTuning) -> int:
@@ -96,6 +100,11 @@ def pitch(arrays: Sequence[Words], seats: int, tuning: TileTuning) -> int:
         return total
 
     return min(range(seats | 1, seats + 2 + min(seats // 8, _BANKS - 2), 2), key=conflicts)
+
+
+def _blocks_that_fit(shared_bytes: int, tuning: TileTuning) -> int:
+    whole, each = tuning.shared_bytes + _RESERVED_SHARED_BYTES, shared_bytes + _RESERVED_SHARED_BYTES
+    return max((whole - tuning.cache_bytes) // each, 1 + (whole >= 2 * each))
 
 
 def _flights(arrays: Sequence[Words], seats: int, threads: int, registers: int) -> tuple[tuple[Rounds, ...], ...]:
@@ -118,5 +127,5 @@ def _dealt(stage: Sequence[Routine], seats: int, threads: int) -> tuple[tuple[Ro
     dealt, first = [], 0
     for routine in stage:
         dealt.append((routine, first))
-        first = (first + ceil_div(routine.tasks * seats, _WARP) * _WARP) % threads
+        first = (first + ceil_div(routine.tasks * seats, WARP) * WARP) % threads
     return tuple(dealt)

@@ -18,6 +18,7 @@ from lattice.fields.form import Form, Rule, SiteType, derived_form, leaf_form
 from lattice.fields.matrices import IndexMatrix
 from lattice.fields.operands import WIDE_DTYPES, Constant, Scalar
 from lattice.runtime.array import supported_dtype
+from lattice.runtime.foreign import refuse_masked
 
 if TYPE_CHECKING:
     from lattice.fields.field import Field
@@ -260,8 +261,7 @@ def as_expression(value: Any) -> Expression:
     if isinstance(value, IndexMatrix) and value.ndim:
         form = _constant_form(value.shape, value.dtype, value.indices)
         return Expression(form, (Constant(value, form.site.dtype.kind),))
-    if isinstance(value, np.ma.MaskedArray if "numpy.ma" in sys.modules else ()):
-        raise InvalidTypeError("a masked array's hidden entries would count too: pass array.filled(0)")
+    refuse_masked(type(value))
     if not isinstance(value, np.ndarray | np.number | list | tuple | int | float | complex):
         raise InvalidTypeError(
             f"expected a field, an expression, a number or a NumPy array, got {type(value).__name__}: "

@@ -36,7 +36,7 @@ class Field(Expression):
     __slots__ = ("__weakref__", "_array", "_lattice", "_storage")
 
     def __init__(self, lattice: Lattice, array: Array, layout: Layout, indices: str | None = None) -> None:
-        self._form = _field_form(
+        self._form = field_form(
             lattice,
             layout,
             array.shape,
@@ -254,7 +254,7 @@ def _store(form: Form, target: Stored, device: Device) -> Store:
 
 
 @functools.lru_cache(maxsize=4096)
-def _field_form(
+def field_form(
     lattice: Lattice,
     layout: Layout,
     shape: tuple[int, ...],

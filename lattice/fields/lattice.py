@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lattice.errors import InvalidTypeError
+from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.expression import Expression
 from lattice.fields.field import Field, computed
 from lattice.fields.random import position, random_values
@@ -58,7 +58,10 @@ class Lattice:
             raise InvalidTypeError("this is a Field already: change its layout with field.to(layout=...)")
         if isinstance(array, Expression):
             raise InvalidTypeError("this is an expression: make a field of it with .eval()")
-        return Field(self, wrap(array), checked_layout(layout), indices)
+        wrapped = wrap(array)
+        if 0 in wrapped.shape:
+            raise InvalidValueError(f"the array has a zero extent, shape {wrapped.shape}: every axis needs at least 1")
+        return Field(self, wrapped, checked_layout(layout), indices)
 
     def zeros(
         self,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lattice.codegen import limits
-from lattice.codegen.algebra import Algebra, Number
+from lattice.codegen.algebra import FUNCTIONS, Algebra, Number
 from lattice.codegen.body import Body, Word, build_body
 from lattice.codegen.contraction import Tensor, contract
 from lattice.codegen.graph import ONE, Real
@@ -23,7 +23,8 @@ from lattice.geometry.storage import Storage
 
 Numbers = NDArray[Any]
 
-_FUNCTIONS = ("exp", "log", "sqrt", "sin", "cos")
+# Long dots are cut by the tile, so both back ends must take the same.
+_REPRODUCIBLE_TILE_SIDE = 4
 
 
 class Source(NamedTuple):
@@ -40,14 +41,16 @@ class Source(NamedTuple):
 
 
 class Lowering:
-    def __init__(self, space: Space, patterns: Mapping[int, Pattern], tile_side: int) -> None:
-        self.space, self.algebra = space, Algebra()
+    def __init__(
+        self, space: Space, patterns: Mapping[int, Pattern], tile_side: int, reproducible: bool = False
+    ) -> None:
+        self.space, self.algebra = space, Algebra(reproducible)
         self.sources: dict[Source, int] = {}
         # The places of the operands that the kernel takes as numbers, and as arrays.
         self.scalars: list[int] = []
         self.constants: list[int] = []
         self._constant_cells = 0
-        self._patterns, self._tile_side = patterns, tile_side
+        self._patterns, self._tile_side = patterns, _REPRODUCIBLE_TILE_SIDE if reproducible else tile_side
         self._numbers: dict[Step, Numbers] = {}
 
     def numbers(self, root: Step) -> Numbers:
@@ -126,7 +129,7 @@ class Lowering:
                 return self.each(functools.partial(getattr(algebra, op), step.detail), *inputs)
             case "random":
                 return self.each(functools.partial(algebra.random, step.detail, kind), *inputs)
-        return self.each(functools.partial(algebra.function, op) if op in _FUNCTIONS else getattr(algebra, op), *inputs)
+        return self.each(functools.partial(algebra.function, op) if op in FUNCTIONS else getattr(algebra, op), *inputs)
 
     def _words(self, source: Source, kind: str) -> Numbers:
         source = source._replace(shift=source.shift if any(source.shift) else ())

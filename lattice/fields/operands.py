@@ -53,6 +53,10 @@ class Constant:
     def content(self) -> bytes:
         return self._array.astype(self.dtype, copy=False).tobytes()
 
+    @property
+    def pattern(self) -> Pattern:
+        return _pattern(self.content, self.dtype)
+
 
 class PatternHistory:
     """Folds the constants of one expression, until one of them has changed too often to be worth a compile."""
@@ -61,7 +65,7 @@ class PatternHistory:
         self._seen: dict[int, set[bytes]] = {}
 
     def pattern(self, place: int, constant: Constant) -> Pattern:
-        pattern, seen = _pattern(constant.content, constant.dtype), self._seen.setdefault(place, set())
+        pattern, seen = constant.pattern, self._seen.setdefault(place, set())
         if pattern is not None and len(seen) < _MOST_PATTERNS:
             seen.add(pattern)
         return pattern if pattern in seen else None

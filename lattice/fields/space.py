@@ -9,9 +9,8 @@ from lattice.fields.steps import Step
 from lattice.geometry import addressing
 from lattice.geometry.addressing import Addressing
 from lattice.geometry.storage import Storage
-from lattice.runtime.array import contiguous_strides
 
-_MIXING_OPS = ("einsum", "index", "stack", "kernel", "constant", "together")
+_MIXING_OPS = ("einsum", "index", "stack", "kernel", "constant")
 _MOST_WORDS = 144
 
 
@@ -33,14 +32,20 @@ class Space:
     piece: int = 1
 
     @classmethod
-    def of(cls, extents: tuple[int, ...], steps: Sequence[Step], target: Storage | None = None) -> "Space":
-        site = steps[-1].site.shape if target is None else target.site
+    def whole_sites(cls, extents: tuple[int, ...]) -> "Space":
+        return cls("sites", extents, len(extents))
+
+    @classmethod
+    def of(
+        cls, extents: tuple[int, ...], steps: Sequence[Step], site: tuple[int, ...], like: Storage | None = None
+    ) -> "Space":
+        """For values of shape `site`. It is flat only if every field lies as `like` does."""
         if any(step.op in _MIXING_OPS for step in steps):
-            return cls("sites", extents, len(extents))
-        if target and _is_dense(target) and all(_lies_like(step, target) for step in steps if not step.inputs):
-            return cls("flat", (math.prod(target.shape),), 0)
+            return cls.whole_sites(extents)
+        if like and _has_no_gaps(like) and all(_lies_like(step, like) for step in steps if not step.inputs):
+            return cls("flat", (math.prod(like.shape),), 0)
         if math.prod(site) <= _MOST_WORDS:
-            return cls("sites", extents, len(extents))
+            return cls.whole_sites(extents)
         axis = max(axis for axis in range(len(site)) if math.prod(site[axis:]) > _MOST_WORDS)
         room = _MOST_WORDS // math.prod(site[axis + 1 :])
         piece = max(n for n in range(1, room + 1) if site[axis] % n == 0)
@@ -58,13 +63,20 @@ class Space:
         return own._replace(steps=own.steps + batches, words=((self.piece, stride), *words[axis + 1 :]))
 
 
-def _is_dense(storage: Storage) -> bool:
-    dense = contiguous_strides(storage.shape, storage.dtype.itemsize)
-    return all(n == 1 or a == b for n, a, b in zip(storage.shape, storage.strides, dense, strict=True))
+def _element_steps(storage: Storage) -> list[tuple[float, int]]:
+    axes = zip(storage.strides, storage.shape, strict=True)
+    return [(stride / storage.dtype.itemsize, extent) for stride, extent in axes if extent > 1]
 
 
-def _lies_like(leaf: Step, target: Storage) -> bool:
+def _has_no_gaps(storage: Storage) -> bool:
+    """Whether the elements fill the memory from the first one on, in whatever order of axes."""
+    axes = sorted(_element_steps(storage))
+    return all(step == math.prod(extent for _, extent in axes[:n]) for n, (step, _) in enumerate(axes))
+
+
+def _lies_like(leaf: Step, like: Storage) -> bool:
     if leaf.op != "field":
         return leaf.op == "scalar"
-    storage = leaf.detail.storage
-    return (storage.layout, storage.site) == (target.layout, target.site) and _is_dense(storage) and not any(leaf.shift)
+    own = leaf.detail.storage
+    alike = (own.layout, own.site, _element_steps(own)) == (like.layout, like.site, _element_steps(like))
+    return alike and not any(leaf.shift)

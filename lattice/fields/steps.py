@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from lattice.codegen import limits
 from lattice.fields.form import Form, SiteType
@@ -24,6 +24,9 @@ class Step:
     # Of a leaf: the place of its operand, and how far it is shifted along each axis.
     operand: int = -1
     shift: tuple[int, ...] = ()
+
+
+Whole = TypeVar("Whole", Form, Step)
 
 
 class Factor(NamedTuple):
@@ -79,6 +82,11 @@ def unfold(root: Form) -> Step:
         if uses[visit] > 1:
             shared.add(step)
     return steps[start]
+
+
+def members(whole: Whole) -> tuple[Whole, ...]:
+    """The expressions of a list, or the only one."""
+    return whole.inputs if whole.op == "together" else (whole,)
 
 
 def in_order(roots: Iterable[Step]) -> list[Step]:

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lattice.fields.block_shape import Words, flat_seats
+from lattice.codegen.body import Body
+from lattice.fields.block_shape import Words
 from lattice.fields.form import Form, Stored
 from lattice.fields.lowering import Lowering
 from lattice.fields.operands import Pattern, PatternHistory
 from lattice.fields.space import Space
 from lattice.fields.steps import Step, in_order, unfold
 from lattice.fields.tiles import TileKernel, TilePlan, TilePlanner
-from lattice.fields.traversal import Traversal, memory_order, most_seats
+from lattice.fields.traversal import Traversal, flat_traversal, memory_order, most_seats
 from lattice.fields.tuning import TileTuning, tile_tuning
 from lattice.geometry.addressing import Addressing, Piece
-from lattice.geometry.storage import Storage
 from lattice.runtime.array import Array
 from lattice.runtime.devices import Device
 from lattice.runtime.recent import remember
@@ -35,7 +35,7 @@ class _Sink(NamedTuple):
 
 def plan_store(root: Step, patterns: Mapping[int, Pattern], target: Stored, tuning: TileTuning) -> TilePlan:
     storage, kind = target.storage, target.storage.dtype.kind
-    space = Space.of(storage.extents, in_order([root]), storage)
+    space = Space.of(storage.extents, in_order([root]), storage.site, storage)
     addressing = space.seen(Addressing.of(storage), storage.dtype.itemsize)
     lowering = Lowering(space, patterns, tuning.tile_side)
     numbers = lowering.numbers(root)
@@ -50,17 +50,21 @@ def plan_store(root: Step, patterns: Mapping[int, Pattern], target: Stored, tuni
         outputs.append([lowering.in_cell(part, kind == "i") for part in number.parts])
     body = lowering.body(list(itertools.chain(*outputs)), one_task=space.mode == "flat")
 
-    lines, parity = memory_order(space, [addressing, *(s.addressing for s in lowering.sources if s.storage)]), None
-    if addressing.only_parity is not None and [piece.dimension for piece in lines].count(0) == 1:
-        lines = [Piece(0, piece.extent // 2, 2) if piece.dimension == 0 else piece for piece in lines]
-        parity = addressing.only_parity
-    point_bytes = sum(source.storage.dtype.itemsize for source in lowering.sources if source.storage)
-    seats = flat_seats(point_bytes, tuning) if space.mode == "flat" else most_seats(body, tuning)
-    traversal = Traversal(tuple(lines), seats, parity=parity)
+    traversal = (
+        flat_traversal(lowering, tuning) if space.mode == "flat" else _traversal(lowering, body, addressing, tuning)
+    )
     planner, parts = TilePlanner(lowering, body, traversal, tuning), len(outputs[0])
     words = planner.words("target", storage, addressing, sorted(offsets.tolist()))
     cells = tuple(planner.tables.lookup(body.outputs[part::parts], "word") for part in range(parts))
     return planner.plan(_Sink(words, cells), addressing)
+
+
+def _traversal(lowering: Lowering, body: Body, target: Addressing, tuning: TileTuning) -> Traversal:
+    lines = memory_order(lowering.space, [target, *(s.addressing for s in lowering.sources if s.storage)])
+    if target.only_parity is None or [piece.dimension for piece in lines].count(0) != 1:
+        return Traversal(tuple(lines), most_seats(body, tuning))
+    halved = (Piece(0, piece.extent // 2, 2) if piece.dimension == 0 else piece for piece in lines)
+    return Traversal(tuple(halved), most_seats(body, tuning), parity=target.only_parity)
 
 
 class Store:
@@ -75,10 +79,10 @@ class Store:
         fields = [(step, step.detail.storage) for step in leaves if step.op == "field"]
         # A tile is read before it is written, so a field may be its own operand, if at the same site.
         self._reads = [
-            (step.operand, *_byte_bounds(storage), storage == target.storage and not any(step.shift))
+            (step.operand, *storage.byte_bounds, storage == target.storage and not any(step.shift))
             for step, storage in fields
         ]
-        self._bounds = _byte_bounds(target.storage)
+        self._bounds = target.storage.byte_bounds
 
     def would_overwrite_an_operand(self, operands: tuple[Any, ...], target: Array) -> bool:
         start = target.pointer
@@ -98,8 +102,3 @@ class Store:
         arguments, arrays = kernel.arguments(operands)
         arrays.append(target)
         self._device.run([(kernel.start, arguments + _pack_pointer(target.pointer))], arrays)
-
-
-def _byte_bounds(storage: Storage) -> tuple[int, int]:
-    reaches = [(extent - 1) * stride for extent, stride in zip(storage.shape, storage.strides, strict=True)]
-    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + storage.dtype.itemsize

@@ -28,13 +28,14 @@ from lattice.runtime.render import Launch, Program
 
 
 class Sink(Protocol):
-    """What takes a tile's cells. Its template defines the macros `members` and `functions`."""
+    """What takes the cells. Its template defines the macros `members`, and `tile_sink` or `flat_sink`."""
 
     @property
     def template(self) -> str: ...
 
     @property
-    def cells_kept(self) -> int: ...
+    def cells_kept(self) -> int:
+        """Its own doubles in a block's shared memory."""
 
 
 class _Place(NamedTuple):
@@ -73,8 +74,7 @@ class _Variant:
     places: tuple[_Place, ...]
     fetches: tuple[_Fetch, ...]
     block: block_shape.BlockShape
-    # Flat arrays need no tile in memory.
-    in_registers: bool
+    cluster: int
     random: bool
     sink: Sink
 
@@ -93,21 +93,45 @@ class TilePlan:
 
 
 class TilePlanner:
-    """A sink first adds what it needs to `tables` and `members`, and then calls `plan`."""
+    """A sink first adds what it needs to `tables` and `members`, and then calls `plan`.
+
+    Until then it may split `traversal` anew. Flat arrays need no tile in memory, and get a skeleton of their own.
+    """
 
     def __init__(self, lowering: Lowering, body: Body, traversal: Traversal, tuning: TileTuning) -> None:
-        self._lowering, self._body, self._traversal, self._tuning = lowering, body, traversal, tuning
-        self._space = lowering.space
+        self._lowering, self._body, self.traversal, self._tuning = lowering, body, traversal, tuning
+        self._space, self._flat = lowering.space, lowering.space.mode == "flat"
         self.tables = Tables(body.tables)
         self.members: dict[str, Member] = {}
+        known = list(lowering.sources)
+        self._sources = [known[fetch.source] for fetch in body.fetches]
+        self._places = list(dict.fromkeys(map(_place_key, self._sources)))
+        self._fetches = tuple(
+            _Fetch(
+                self.words(f"source{n}", source.storage, source.addressing, fetch.offsets),
+                1 + self._places.index(_place_key(source)),
+                fetch.first_cell,
+                not tuning.cuda and traversal.seats % 4 == 0 and _is_plain_floats(source),
+            )
+            for n, (source, fetch) in enumerate(zip(self._sources, body.fetches, strict=True))
+        )
+        self._arrays = [fetch.words for fetch in self._fetches]
+        self._pitch = 1 if self._flat else block_shape.pitch(self._arrays, traversal.seats, tuning)
+
+    @property
+    def read_bytes(self) -> int:
+        points = math.prod(self._space.extents)
+        return sum(s.dtype.itemsize * (points if s.only_parity is None else points // 2) for s in self._words_read())
 
     def words(self, name: str, storage: Storage | None, addressing: Addressing, offsets: Sequence[int]) -> Words:
-        load, seats = None, self._traversal.seats
+        load, seats = None, self.traversal.seats
         if storage:
             steps = [stride for extent, stride in zip(storage.shape, storage.strides, strict=True) if extent > 1]
             load = Load.of(storage.dtype, aligned_to=[storage.alignment, *steps] if self._tuning.cuda else [])
         adjacent = addressing.adjacent_sites(self._space.extents) if len(offsets) > 1 else seats
-        if (step := common_step(offsets)) is None:
+        if self._flat:
+            offset = "0"
+        elif (step := common_step(offsets)) is None:
             offset = self.tables.stored(offsets, "word")
         else:
             self.members |= {f"{name}_first_word": offsets[0], f"{name}_word_step": step}
@@ -115,33 +139,20 @@ class TilePlanner:
             offset = f"g.{name}_first_word + word * {step if is_dense else f'g.{name}_word_step'}"
         return Words(load, len(offsets), seats if seats % adjacent else adjacent, offset)
 
-    def plan(self, sink: Sink, sink_addressing: Addressing, sink_registers: int = 0) -> TilePlan:
-        body, traversal, tuning = self._body, self._traversal, self._tuning
-        known = list(self._lowering.sources)
-        sources = [known[fetch.source] for fetch in body.fetches]
-        places = list(dict.fromkeys(map(_place_key, sources)))
-        fetches = tuple(
-            _Fetch(
-                self.words(f"source{n}", source.storage, source.addressing, fetch.offsets),
-                1 + places.index(_place_key(source)),
-                fetch.first_cell,
-                not tuning.cuda and traversal.seats % 4 == 0 and _is_plain_floats(source),
-            )
-            for n, (source, fetch) in enumerate(zip(sources, body.fetches, strict=True))
-        )
-        compiled_places = tuple(self._place(n, *place) for n, place in enumerate([(sink_addressing, ()), *places]))
-        declarations, geometry = pack_geometry(**self._traversal_members(), **self.members)
-        limits.ARGUMENT_BYTES.check(len(geometry) + 8 * len(fetches) + 16 * len(self._lowering.scalars))
+    def block(self, cells_kept: int, sink_registers: int) -> block_shape.BlockShape:
+        shared = self._body, self._arrays, self.traversal.seats, self._shared_bytes(cells_kept)
+        return (block_shape.flat if self._flat else block_shape.choose)(*shared, sink_registers, self._tuning)
 
-        seats = traversal.seats
-        arrays = [fetch.words for fetch in fetches]
-        if in_registers := self._space.mode == "flat":
-            pitch, shared_bytes, block = 1, 0, block_shape.flat(body, tuning)
-        else:
-            pitch = block_shape.pitch(arrays, seats, tuning)
-            offset_rows = len(compiled_places) + bool(traversal.march)
-            shared_bytes = CELL_BYTES * (body.cell_count * pitch + offset_rows * seats + sink.cells_kept)
-            block = block_shape.choose(body, arrays, seats, shared_bytes, sink_registers, tuning)
+    def plan(self, sink: Sink, sink_addressing: Addressing, sink_registers: int = 0, blocks: int = 0) -> TilePlan:
+        """`blocks` is for a sink whose launches each take a part of the lines."""
+        lowering, traversal, cuda = self._lowering, self.traversal, self._tuning.cuda
+        blocks = blocks or traversal.line_tiles * traversal.splits
+        keys = [] if self._flat else [(sink_addressing, ()), *self._places]
+        places = tuple(self._place(n, *key) for n, key in enumerate(keys))
+        declarations, geometry = pack_geometry(**self._traversal_members(blocks), **self.members)
+        limits.ARGUMENT_BYTES.check(len(geometry) + 8 * len(self._fetches) + 16 * len(lowering.scalars))
+        block = self.block(sink.cells_kept, sink_registers)
+        routines = [routine for stage in self._body.stages for routine in stage]
         variant = _Variant(
             geometry=declarations,
             wide=max(count(traversal.lines), count(traversal.march), *self._space.extents) >= NARROW_INDEX_LIMIT,
@@ -153,55 +164,62 @@ class TilePlanner:
             overshot=traversal.overshot,
             width=traversal.width,
             steps=traversal.steps,
-            pitch=pitch,
-            cell_count=body.cell_count,
-            scalar_count=2 * len(self._lowering.scalars),
-            places=compiled_places,
-            fetches=fetches,
+            pitch=self._pitch,
+            cell_count=self._body.cell_count,
+            scalar_count=2 * len(lowering.scalars),
+            places=places,
+            fetches=self._fetches,
             block=block,
-            in_registers=in_registers,
-            random=any("philox" in line for stage in body.stages for routine in stage for line in routine.statements),
+            cluster=traversal.cluster,
+            random=any("philox" in line for routine in routines for line in routine.statements),
             sink=sink,
         )
-        blocks = traversal.line_tiles * traversal.splits
-        launch = Launch(
-            Program("fields", "tile", tuning.cuda, variant), geometry, blocks, block.threads, shared_bytes * tuning.cuda
+        program = Program(
+            "fields", "flat" if self._flat else "tile", cuda, variant, lowering.algebra.graph.reproducible
         )
-        stored = [(source, fetch) for source, fetch in zip(sources, body.fetches, strict=True) if source.storage]
-        words = {(source.operand, offset): source.storage for source, fetch in stored for offset in fetch.offsets}
-        sizes = [(storage.dtype.itemsize, storage.only_parity is None) for storage in words.values() if storage]
-        points = math.prod(self._space.extents)
+        batches = math.prod(self._space.extents[self._space.lattice_rank :])
         return TilePlan(
-            launch,
+            Launch(program, geometry, blocks, block.threads, self._shared_bytes(sink.cells_kept) * cuda),
             self.tables.array(),
-            fields=tuple(source.operand for source in sources),
-            scalars=tuple(self._lowering.scalars),
-            constants=tuple(self._lowering.constants),
-            read_bytes=sum(size * (points if whole else points // 2) for size, whole in sizes),
-            site_bytes=sum(size for size, _ in sizes) * math.prod(self._space.extents[self._space.lattice_rank :]),
-            tasks=body.tasks,
+            fields=tuple(source.operand for source in self._sources),
+            scalars=tuple(lowering.scalars),
+            constants=tuple(lowering.constants),
+            read_bytes=self.read_bytes,
+            site_bytes=batches * sum(storage.dtype.itemsize for storage in self._words_read()),
+            tasks=self._body.tasks,
         )
 
-    def _traversal_members(self) -> dict[str, Member]:
-        traversal, extents = self._traversal, self._space.extents
+    def _words_read(self) -> list[Storage]:
+        """The storage of each word that a point reads, once however it is shifted."""
+        pairs = zip(self._sources, self._body.fetches, strict=True)
+        words = {(source.operand, offset): source.storage for source, fetch in pairs for offset in fetch.offsets}
+        return [storage for storage in words.values() if storage]
+
+    def _shared_bytes(self, cells_kept: int) -> int:
+        offset_rows = 1 + len(self._places) + bool(self.traversal.march)
+        tile = 0 if self._flat else self._body.cell_count * self._pitch + offset_rows * self.traversal.seats
+        return CELL_BYTES * (tile + cells_kept)
+
+    def _traversal_members(self, blocks: int) -> dict[str, Member]:
+        traversal = self.traversal
         # A GPU's blocks take the tiles in turns. Those that run together are then neighbours, and share the cache.
         in_turns = self._tuning.cuda
+        march: dict[str, Member] = {
+            "march_count": count(traversal.march),
+            "splits": Digit(traversal.splits, traversal.steps if in_turns else traversal.span),
+            "tile_step": traversal.steps * (traversal.splits if in_turns else 1),
+            "blocks": blocks,
+            "span": count(traversal.march) if in_turns else traversal.span,
+        }
+        if self._flat:
+            return march
         digits = {
             f"{name}{n}": Digit(piece.extent, piece.weight)
             for name, pieces in (("line", traversal.lines), ("march", traversal.march))
             for n, piece in enumerate(pieces)
         }
-        return {
-            "extents": _table(extents),
-            "line_count": count(traversal.lines),
-            "march_count": count(traversal.march),
-            "splits": Digit(traversal.splits, traversal.steps if in_turns else traversal.span),
-            "tile_step": traversal.steps * (traversal.splits if in_turns else 1),
-            "blocks": traversal.line_tiles * traversal.splits,
-            "span": count(traversal.march) if in_turns else traversal.span,
-            "parity": traversal.parity or 0,
-            **digits,
-        }
+        lines: dict[str, Member] = {"extents": _table(self._space.extents), "line_count": count(traversal.lines)}
+        return {**lines, **march, "parity": traversal.parity or 0, **digits}
 
     def _place(self, number: int, addressing: Addressing, shift: tuple[int, ...]) -> _Place:
         name, steps = f"place{number}", addressing.steps
@@ -220,7 +238,7 @@ class TilePlanner:
 
 
 class TileKernel:
-    """A compiled plan. It packs the structure `Pointers` of templates/fields/tile.j2, up to the sink's members."""
+    """A compiled plan. It packs the structure `Pointers` of templates/fields/head.j2, up to the sink's members."""
 
     def __init__(self, plan: TilePlan, device: Device) -> None:
         self.start = device.starter(plan.launch)

@@ -19,6 +19,8 @@ class TileTuning:
     tile_side: int = 4
     # What a thread has in flight where all the arrays lie alike.
     flat_bytes: int = 64
+    flat_threads: int = 128
+    flat_resident_threads: int = 1024
     # Places far apart that a tile reads side by side, each in order: a CPU's prefetcher follows those best.
     streams: int = 1
     # A tile fills up to this much, so that several blocks take turns on a multiprocessor.

@@ -57,6 +57,12 @@ class Storage(NamedTuple):
         """The parity of every stored site, if the other one is absent."""
         return self.layout.parity if isinstance(self.layout, Checkerboard) else None
 
+    @property
+    def byte_bounds(self) -> tuple[int, int]:
+        """The first byte, and the one past the last."""
+        reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
+        return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + self.dtype.itemsize
+
     def lattice_axes(self) -> list[tuple[LatticeAxis, int]]:
         """The array axes that locate a site, each with its stride in bytes."""
         before, after = self.layout.axes(self.extents)

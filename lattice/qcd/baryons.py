@@ -28,6 +28,7 @@ def nucleon(
     parity: str | None = None,
     projector: Gamma | None = None,
     boundary: str = "antiperiodic",
+    reproducible: bool = False,
 ) -> NDArray[np.complex128]:
     """The proton's two-point function tr[P <N(x) Nbar(origin)>], of shape ([momenta,] T).
 
@@ -37,7 +38,9 @@ def nucleon(
     """
     down = _checked_down(up, down, boundary)
     wick = _wick(diquark, parity, projector)
-    return _correlator(wick.direct(up, down, up) + wick.exchange(up, down, up), up, down, momenta, origin, boundary)
+    return _correlator(
+        wick.direct(up, down, up) + wick.exchange(up, down, up), up, down, momenta, origin, boundary, reproducible
+    )
 
 
 def delta(
@@ -50,6 +53,7 @@ def delta(
     parity: str | None = None,
     projector: Gamma | None = None,
     boundary: str = "antiperiodic",
+    reproducible: bool = False,
 ) -> NDArray[np.complex128]:
     """The delta's two-point function, of shape ([momenta,] T), with no projection on spin 3/2.
 
@@ -69,7 +73,7 @@ def delta(
     else:
         exchanges = wick.exchange(down, up, up) + wick.exchange(up, down, up) + wick.exchange(up, up, down)
         site = (2 * wick.direct(up, up, down) + 4 * (wick.direct(up, down, up) + exchanges)) / 3
-    return _correlator(site, up, down, momenta, origin, boundary)
+    return _correlator(site, up, down, momenta, origin, boundary, reproducible)
 
 
 class _Wick(NamedTuple):
@@ -128,10 +132,16 @@ def _checked_down(up: Expression, down: Expression | None, boundary: str) -> Exp
 
 
 def _correlator(
-    site: Expression, up: Expression, down: Expression, momenta: MomentaLike, origin: Origin, boundary: str
+    site: Expression,
+    up: Expression,
+    down: Expression,
+    momenta: MomentaLike,
+    origin: Origin,
+    boundary: str,
+    reproducible: bool,
 ) -> NDArray[np.complex128]:
     source = source_position(origin, up, down)
-    sums = slice_sum(site, momenta=momenta, origin=source)
+    sums = slice_sum(site, momenta=momenta, origin=source, reproducible=reproducible)
     if boundary == "antiperiodic" and source[-1]:
         sums[..., -source[-1] :] *= -1
     return sums

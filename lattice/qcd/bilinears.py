@@ -31,6 +31,7 @@ def mesons(
     origin: Origin = None,
     *,
     axis: Axis = None,
+    reproducible: bool = False,
 ) -> NDArray[np.complex128]:
     """Meson two-point functions, of shape ([momenta,] channels, T).
 
@@ -44,7 +45,7 @@ def mesons(
         checked(PROPAGATOR, ("S", S), ("S2", S2))
     is_all = isinstance(channels, str) and channels == "all"
     pairs = _ALL_CHANNELS if is_all else listed(channels, "channels", _EXAMPLE)
-    return _two_quark_lines(S, S if S2 is None else S2, pairs, momenta, origin, axis)
+    return _two_quark_lines(S, S if S2 is None else S2, pairs, momenta, origin, axis, reproducible)
 
 
 def three_point(
@@ -56,6 +57,7 @@ def three_point(
     *,
     source_gamma: Gamma = "1",
     axis: Axis = None,
+    reproducible: bool = False,
 ) -> NDArray[np.complex128]:
     """Connected three-point functions against the insertion's time, of shape ([momenta,] gammas, T).
 
@@ -64,7 +66,7 @@ def three_point(
     """
     checked(PROPAGATOR, ("S", S), ("sequential", sequential))
     pairs = tuple((insertion, source_gamma) for insertion in listed(gammas, "gammas", '["gt", "gzg5"]'))
-    return _two_quark_lines(S, sequential, pairs, momenta, origin, axis)
+    return _two_quark_lines(S, sequential, pairs, momenta, origin, axis, reproducible)
 
 
 def loops(
@@ -75,6 +77,7 @@ def loops(
     origin: Origin = None,
     *,
     axis: Axis = None,
+    reproducible: bool = False,
 ) -> NDArray[np.complex128]:
     """Disconnected loops, of shape ([momenta,] gammas, T): the slice sum of phase * noise^dagger gamma solution.
 
@@ -91,14 +94,19 @@ def loops(
     momenta = None if momenta is None else as_tuples(momenta)
     origin = None if origin is None else checked_origin(origin, lattice.extents)
     # A pair at a time, so that one kernel serves any number of them.
-    mean: NDArray[Any] = np.divide(
-        sum(slice_sum(term, axis, momenta=momenta, origin=origin) for term in terms), len(terms)
-    )
+    sums = (slice_sum(term, axis, momenta=momenta, origin=origin, reproducible=reproducible) for term in terms)
+    mean: NDArray[Any] = np.divide(sum(sums), len(terms))
     return mean.swapaxes(-1, -2)
 
 
 def _two_quark_lines(
-    forward: Expression, backward: Expression, pairs: tuple[Any, ...], momenta: MomentaLike, origin: Origin, axis: Axis
+    forward: Expression,
+    backward: Expression,
+    pairs: tuple[Any, ...],
+    momenta: MomentaLike,
+    origin: Origin,
+    axis: Axis,
+    reproducible: bool,
 ) -> NDArray[np.complex128]:
     try:
         hash(pairs)
@@ -108,7 +116,8 @@ def _two_quark_lines(
     else:
         sinks, sources = _stacked_channels(pairs)
     traces = einsum("ijab,gik,klab,glj->g", backward.conj(), sinks, forward, sources)
-    return slice_sum(traces, axis, momenta=momenta, origin=source_position(origin, forward, backward)).swapaxes(-1, -2)
+    source = source_position(origin, forward, backward)
+    return slice_sum(traces, axis, momenta=momenta, origin=source, reproducible=reproducible).swapaxes(-1, -2)
 
 
 @functools.lru_cache(maxsize=64)

@@ -17,15 +17,20 @@ from lattice.geometry.layouts import Lexicographic
 from lattice.qcd.objects import GAUGE_FIELD, checked, lattice_of
 from lattice.qcd.sections import section
 from lattice.reduce.slice_sum import Axis, slice_sum
+from lattice.reduce.whole import total
 
 _PLANES = ("all", "spatial", "temporal")
 
 
 @overload
-def plaquette(U: Expression, axis: None = ..., *, planes: str = ...) -> float: ...
+def plaquette(U: Expression, axis: None = ..., *, planes: str = ..., reproducible: bool = ...) -> float: ...
 @overload
-def plaquette(U: Expression, axis: int | str, *, planes: str = ...) -> NDArray[np.float64]: ...
-def plaquette(U: Expression, axis: Axis = None, *, planes: str = "all") -> float | NDArray[np.float64]:
+def plaquette(
+    U: Expression, axis: int | str, *, planes: str = ..., reproducible: bool = ...
+) -> NDArray[np.float64]: ...
+def plaquette(
+    U: Expression, axis: Axis = None, *, planes: str = "all", reproducible: bool = False
+) -> float | NDArray[np.float64]:
     """The mean of Re tr[U_mu(x) U_nu(x + mu) U_mu(x + nu)^dagger U_nu(x)^dagger] / N over sites and planes.
 
     `planes` is "all", "spatial" or "temporal", with time as the last axis. With `axis`, the result is an array of
@@ -35,17 +40,17 @@ def plaquette(U: Expression, axis: Axis = None, *, planes: str = "all") -> float
     if not isinstance(planes, str) or planes not in _PLANES:
         raise InvalidValueError(f'unknown planes {planes!r}: use "all", "spatial" or "temporal"')
     form, count = _plaquette_traces(U._form, planes)
-    return _mean(Expression(form, U._operands), axis, colours * count)
+    return _mean(Expression(form, U._operands), axis, colours * count, reproducible)
 
 
 @overload
-def link_trace(U: Expression, axis: None = ...) -> float: ...
+def link_trace(U: Expression, axis: None = ..., *, reproducible: bool = ...) -> float: ...
 @overload
-def link_trace(U: Expression, axis: int | str) -> NDArray[np.float64]: ...
-def link_trace(U: Expression, axis: Axis = None) -> float | NDArray[np.float64]:
+def link_trace(U: Expression, axis: int | str, *, reproducible: bool = ...) -> NDArray[np.float64]: ...
+def link_trace(U: Expression, axis: Axis = None, *, reproducible: bool = False) -> float | NDArray[np.float64]:
     """The mean of Re tr U_mu(x) / N over sites and directions, or with `axis` an array of each slice's mean."""
     lattice, colours = checked(GAUGE_FIELD, ("U", U))
-    return _mean(einsum("maa->", U).real, axis, colours * lattice.ndim)
+    return _mean(einsum("maa->", U).real, axis, colours * lattice.ndim, reproducible)
 
 
 def polyakov_loop(U: Expression, direction: Axis = None) -> complex:
@@ -62,7 +67,7 @@ def polyakov_loop(U: Expression, direction: Axis = None) -> complex:
     line = section(links, axis, 0)
     for coordinate in range(1, lattice.extents[axis]):
         line = einsum("ab,bc->ac", line, section(links, axis, coordinate)).eval()
-    return complex(slice_sum(einsum("aa->", line), -1).sum() / (colours * line.lattice.volume))
+    return complex(total(einsum("aa->", line)) / (colours * line.lattice.volume))
 
 
 @functools.lru_cache(maxsize=64)
@@ -94,7 +99,10 @@ def _planes(dimensions: int, planes: str) -> list[tuple[int, int]]:
     return pairs
 
 
-def _mean(traces: Expression, axis: Axis, unit_value: int) -> float | NDArray[np.float64]:
-    sums = slice_sum(traces, -1 if axis is None else axis)
+def _mean(traces: Expression, axis: Axis, unit_value: int, reproducible: bool) -> float | NDArray[np.float64]:
     whole = unit_value * lattice_of(traces, "U").volume
-    return float(sums.sum() / whole) if axis is None else sums / (whole // len(sums))
+    if axis is None:
+        return float(total(traces, reproducible=reproducible) / whole)
+    sums = slice_sum(traces, axis, reproducible=reproducible)
+    means: NDArray[np.float64] = sums / (whole // len(sums))
+    return means

@@ -1,1 +1,1 @@
-"""Slice sums: planning, running and explaining them."""
+"""Slice sums and whole-field reductions: planning, running and explaining them."""

@@ -46,8 +46,9 @@ class Columns:
         with_phases: bool,
         tile_side: int,
     ) -> None:
-        whole = Space("sites", extents, len(extents))
-        self.lowering = Lowering(Space.of(extents, in_order(roots)) if len(roots) == 1 else whole, patterns, tile_side)
+        alone = len(roots) == 1
+        space = Space.of(extents, in_order(roots), roots[0].site.shape) if alone else Space.whole_sites(extents)
+        self.lowering = Lowering(space, patterns, tile_side)
         self.outputs: list[Output] = []
         self._tails, self._terms = tails, []
         batches = math.prod(self.lowering.space.extents[len(extents) :])

@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 
 from lattice.codegen.load import SUM_BYTES
 from lattice.fields.expression import Expression
-from lattice.fields.field import Field
 from lattice.geometry.extents import axis_name
-from lattice.reduce.momenta import checked_origin
-from lattice.reduce.planner import plan_slice_sum, tuning_for
-from lattice.reduce.problem import Path
-from lattice.reduce.slice_sum import Axis, MomentaLike, Origin, fused_sum
+from lattice.reduce.choices import Path
+from lattice.reduce.slice_sum import Axis, MomentaLike, Origin, SliceSum
+from lattice.reduce.stored import plan_stored
 from lattice.runtime.array import format_bytes
 
 
@@ -28,11 +26,14 @@ class Explanation:
     result_shape: tuple[int, ...]
     grid: int
     block: int
+    # The blocks of a cluster, or 1.
+    cluster: int
     shared_bytes: int
     source: str = field(repr=False)
 
     def __str__(self) -> str:
         shape = f"{self.grid} tasks" if self.device == "cpu" else f"{self.grid} blocks of {self.block} threads"
+        shape += f", in clusters of {self.cluster}" * (self.cluster > 1)
         return (
             f"slice sum along {self.axis} on {self.device}, {self.path} path ({self.site_bytes} bytes a site): "
             f"reads {format_bytes(self.bytes)} in {shape}, with {format_bytes(self.scratch_bytes)} of scratch, "
@@ -47,38 +48,43 @@ def explain(
     momenta: MomentaLike = None,
     origin: Origin = None,
     path: Path | None = None,
+    reproducible: bool = False,
+    cluster: bool | None = None,
 ) -> Explanation:
     """The path, bytes read, launch shape and kernel source of `slice_sum` with the same arguments.
 
-    For an expression these describe the kernel that reads the fields. Its path is "small" if one thread computes
-    a whole site.
+    For an expression these describe the first kernel that reads the fields. Its path is "small" if one thread
+    computes a whole site.
     """
-    whole, fused = fused_sum(field, axis, momenta, path)
-    assert whole.lattice
-    if origin is not None:
-        checked_origin(origin, whole.lattice.extents)
-    if momenta is None and isinstance(field, Field):
-        storage = field._storage
-        plan = plan_slice_sum(storage, fused.axis, path, tuning_for(fused.device))
-        path, launch, shape = plan.path, plan.launch, plan.result.shape
-        site_bytes, read_bytes, scratch_bytes = storage.site_bytes, storage.nbytes, plan.scratch_bytes
+    own = SliceSum.checked(field, axis, momenta, origin, path, reproducible, cluster)
+    whole, lattice = own.whole, own.whole.lattice
+    assert lattice
+    if momenta is None and whole is field and (plan := plan_stored(whole._form, own.axis, own.choices)):
+        storage = whole._form.detail.storage
+        path, launch, size, scratch_bytes = plan.path, plan.launch, plan.tree.cluster, plan.tree.scratch_bytes
+        site_bytes, read_bytes = storage.site_bytes, storage.nbytes
     else:
-        chain, outputs, _ = fused.planned(whole._operands)
-        tiles = chain.tiles
+        if reproducible:
+            first = next(own.passes())
+            tiles, tree, _ = own.fold(first._form).planned(first._operands)
+            size, scratch_bytes = tree.cluster, tree.scratch_bytes
+        else:
+            chain = own.fused().planned(whole._operands).plan
+            tiles, size, scratch_bytes = chain.tiles, 1, SUM_BYTES * sum(chain.sizes)
         path, launch = path or ("small" if tiles.tasks <= 1 else "large"), tiles.launch
-        site = outputs[0].shape if whole is field else (sum(math.prod(output.shape) for output in outputs),)
-        shape = (*chain.result_shape[:-2], *site)
-        site_bytes, read_bytes, scratch_bytes = tiles.site_bytes, tiles.read_bytes, SUM_BYTES * sum(chain.sizes)
+        site_bytes, read_bytes = tiles.site_bytes, tiles.read_bytes
+    site = whole.site_shape if whole is field else (sum(math.prod(member.site_shape) for member in own.members),)
     return Explanation(
         path=path,
-        device=fused.device.name,
-        axis=axis_name(fused.axis, whole.lattice.ndim),
+        device=whole.device or "cpu",
+        axis=axis_name(own.axis, lattice.ndim),
         site_bytes=site_bytes,
         bytes=read_bytes,
         scratch_bytes=scratch_bytes,
-        result_shape=shape,
+        result_shape=(*([len(own.momenta)] if own.momenta else []), lattice.extents[own.axis], *site),
         grid=launch.blocks,
         block=launch.threads,
+        cluster=size,
         shared_bytes=launch.shared_bytes,
         source=launch.program.source(),
     )

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lattice.codegen.graph import ZERO
-from lattice.errors import InvalidValueError
 from lattice.fields.form import Form
 from lattice.fields.operands import Pattern, PatternHistory
-from lattice.fields.steps import in_order, unfold
+from lattice.fields.steps import in_order, members, unfold
 from lattice.fields.tuning import tile_tuning
+from lattice.reduce.choices import Choices
 from lattice.reduce.columns import Columns, Output
 from lattice.reduce.fused_plan import FusedPlan, plan_fused
 from lattice.reduce.fused_run import FusedRun
 from lattice.reduce.linear_map import Block, MapKernel
 from lattice.reduce.momenta import Momenta
-from lattice.reduce.problem import INTEGER_TERMS_LIMIT, Path
+from lattice.reduce.problem import check_integer_slice
 from lattice.reduce.tail import find_tail
 from lattice.runtime.cpu import CPU
 from lattice.runtime.devices import Device
@@ -36,15 +36,13 @@ class Planned(NamedTuple):
 class FusedSum:
     """The sum of one form along one axis, with one list of momenta."""
 
-    def __init__(self, form: Form, axis: int, momenta: Momenta | None, path: Path | None) -> None:
+    def __init__(self, form: Form, axis: int, momenta: Momenta | None, choices: Choices) -> None:
         assert form.lattice
-        root = unfold(form)
-        self.device: Device = form.device or CPU
-        self._extents, self.axis, self._momenta, self._path = form.lattice.local_extents, axis, momenta, path
-        self._roots = root.inputs if root.op == "together" else (root,)
-        too_many = math.prod(self._extents) // self._extents[axis] >= INTEGER_TERMS_LIMIT
-        if too_many and not momenta and any(step.site.kind == "i" for step in self._roots):
-            raise InvalidValueError("an integer slice must have fewer than 2**32 sites: sum it in parts")
+        self._device: Device = form.device or CPU
+        self._extents, self._axis, self._momenta, self._choices = form.lattice.local_extents, axis, momenta, choices
+        self._roots = members(unfold(form))
+        if not momenta and any(step.site.kind == "i" for step in self._roots):
+            check_integer_slice(math.prod(self._extents) // self._extents[axis])
         self._tails = [find_tail(step) for step in self._roots]
         computed = in_order(tail.core if tail else step for step, tail in zip(self._roots, self._tails, strict=True))
         self._folded = [step.operand for step in computed if step.op == "constant"]
@@ -59,9 +57,9 @@ class FusedSum:
         key = (*self._patterns(operands), *[operands[place].content for place in self._waiting])
         if (ready := self._ready.get(key)) is None:
             plan, outputs, blocks = self.planned(operands)
-            run = self._runs.get(plan) or remember(self._runs, plan, FusedRun(plan, outputs, self.device))
+            run = self._runs.get(plan) or remember(self._runs, plan, FusedRun(plan, outputs, self._device))
             results: Callable[[], MapKernel] = functools.cache(
-                functools.partial(_results_map, plan, blocks, self.device)
+                functools.partial(_results_map, plan, blocks, self._device)
             )
             ready = run, results
             remember(self._ready, key, ready)
@@ -78,7 +76,7 @@ class FusedSum:
                 self._extents,
                 by_place,
                 self._momenta is not None,
-                tile_tuning(self.device).tile_side,
+                tile_tuning(self._device).tile_side,
             )
             remember(self._columns, patterns, columns)
         values = {place: np.array(operands[place].value) for place in self._waiting}
@@ -88,7 +86,7 @@ class FusedSum:
         nodes = columns.nodes if dense else np.unique(np.concatenate([block.columns for block in blocks()]))
         if (plan := self._plans.get((columns, nodes.tobytes()))) is None:
             summed = nodes.tolist() or [columns.lowering.in_cell(ZERO, False)]
-            choices = self.axis, self._momenta, self._path == "small", tile_tuning(self.device)
+            choices = self._axis, self._momenta, self._choices, tile_tuning(self._device)
             plan = plan_fused(columns.lowering, summed, columns.row_count, *choices)
             remember(self._plans, (columns, nodes.tobytes()), plan)
         return Planned(plan, columns.outputs, blocks)

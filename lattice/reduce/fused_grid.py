@@ -7,12 +7,13 @@ from typing import NamedTuple
 from lattice.codegen.body import Body
 from lattice.codegen.index_map import ceil_div, even_chunk, floor_log2
 from lattice.fields.lowering import Lowering, Source
-from lattice.fields.traversal import Traversal, count, memory_order, most_seats
+from lattice.fields.traversal import Traversal, count, fields_read, most_seats, read_order
 from lattice.fields.tuning import TileTuning
 from lattice.geometry.addressing import Piece
+from lattice.runtime.hardware import CACHE_LINE
 
 # Where a site gives less than a long run of memory, a tile takes enough lines to read a whole cache line.
-_LONG_RUN_BYTES, _CACHE_LINE = 512, 128
+_LONG_RUN_BYTES = 512
 _MOST_STREAMED_COLUMNS, _LONG_DIGIT = 64, 8
 
 
@@ -47,16 +48,11 @@ class Sweep(NamedTuple):
         return self._replace(traversal=self.traversal._replace(lines=lines)), starts
 
     def split(self, most_splits: int, blocks: int) -> Traversal:
-        own = self.traversal
-        splits = min(ceil_div(blocks, own.line_tiles), max(most_splits, 1))
-        return own._replace(span=ceil_div(count(own.march), splits * own.steps) * own.steps)
+        return self.traversal.split(min(ceil_div(blocks, self.traversal.line_tiles), most_splits))
 
 
 def choose_sweep(lowering: Lowering, body: Body, axis: int, moving: set[int], tuning: TileTuning) -> Sweep:
-    space, sources = lowering.space, list(lowering.sources)
-    fetches = sorted(body.fetches, key=lambda fetch: -len(fetch.offsets))
-    read = [(sources[fetch.source], len(fetch.offsets)) for fetch in fetches if sources[fetch.source].storage]
-    pieces = memory_order(space, [source.addressing for source, _ in read])
+    space, read, pieces = lowering.space, fields_read(lowering, body), read_order(lowering, body)
     kept = frozenset({axis, *range(space.lattice_rank, len(space.extents))})
 
     seats = most_seats(body, tuning)
@@ -95,7 +91,7 @@ def _lines_to_coalesce(source: Source, words: int, extents: tuple[int, ...], clo
     if (lanes := math.prod(extent // step.period for extent, step in steps if step.fine_stride)) > 1:
         return lanes
     run = source.storage.dtype.itemsize * (words if source.addressing.adjacent_sites(extents) == 1 else 1)
-    return max(2, ceil_div(_CACHE_LINE, run)) if closest_is_kept and run < _LONG_RUN_BYTES else 1
+    return max(2, ceil_div(CACHE_LINE, run)) if closest_is_kept and run < _LONG_RUN_BYTES else 1
 
 
 def _closest(

@@ -21,6 +21,7 @@ from lattice.fields.tuning import TileTuning
 from lattice.geometry.addressing import Addressing, Step
 from lattice.geometry.layouts import Lexicographic
 from lattice.geometry.storage import Storage
+from lattice.reduce.choices import Choices
 from lattice.reduce.fused_grid import Sweep, choose_sweep
 from lattice.reduce.linear_map import Block, MapPlan, VectorAxis, plan_map
 from lattice.reduce.momenta import Momenta, Phases, moving_dimensions
@@ -81,13 +82,13 @@ def plan_fused(
     rows: int,
     axis: int,
     momenta: Momenta | None,
-    one_task: bool,
+    choices: Choices,
     tuning: TileTuning,
 ) -> FusedPlan:
     """`nodes` are the columns to sum, from which `rows` reals will be made for each point and momentum."""
     space, columns = lowering.space, len(nodes)
     lattice = space.extents[: space.lattice_rank]
-    body = lowering.body(nodes, one_task)
+    body = lowering.body(nodes, choices.path == "small")
     sweep = choose_sweep(lowering, body, axis, moving_dimensions(momenta or (), axis, lattice), tuning)
     order = sweep.order
     phases = Phases(momenta, axis, lattice, order) if momenta else None
@@ -115,7 +116,7 @@ def plan_fused(
     sink = _Sink(columns, cell, columns >= min(traversal.width, 16) or not tuning.cuda, bool(order), per_item, kept)
     weights_of = Addressing(tuple(Step(weights[0].size * (order[:1] == (d,))) for d in range(len(space.extents))))
 
-    adding = _plan_adding(spare * traversal.splits, chunk, tuning)
+    adding = _plan_adding(spare * traversal.splits, chunk, choices.cluster, tuning)
     sizes = [spare * traversal.splits * chunk, *([adding.result.nbytes // SUM_BYTES] if adding else [])]
     directions = []
     for n, dimension in enumerate(order[1:], 1):
@@ -186,9 +187,10 @@ def _line_digits(sweep: Sweep, lattice: tuple[int, ...], width: int, per_point: 
             strides[dimension in sweep.kept] *= extent
 
 
-def _plan_adding(partials: int, size: int, tuning: TileTuning) -> Plan | None:
+def _plan_adding(partials: int, size: int, cluster: bool | None, tuning: TileTuning) -> Plan | None:
     """Partial sums are a field with one slice."""
     if partials == 1:
         return None
     storage = Storage.contiguous((partials, 1), Lexicographic(), (size,), np.dtype(np.float64))
-    return plan_slice_sum(storage, 1, "large", GpuTuning(tuning.processors) if tuning.cuda else CpuTuning())
+    choices = Choices("large", cluster=cluster)
+    return plan_slice_sum(storage, 1, choices, GpuTuning(tuning.processors) if tuning.cuda else CpuTuning())

@@ -19,10 +19,10 @@ from lattice.runtime.array import Array
 from lattice.runtime.cpu import CPU
 from lattice.runtime.devices import Device
 from lattice.runtime.render import Start
-from lattice.runtime.workspace import PARTIAL_BYTES, RESULT_BYTES, SCRATCH_BYTES
+from lattice.runtime.workspace import PARTIAL_BYTES, RESULT_BYTES, SCRATCH_BYTES, Workspace, take_workspace
 
 _DOUBLE = np.dtype(np.float64)
-_pack_two, _unpack_workspace = struct.Struct("2Q").pack, struct.Struct("3Q").unpack
+_pack_two, _pack_four = struct.Struct("2Q").pack, struct.Struct("4Q").pack
 # A kernel writes a result up to this size straight to the host. A larger one is faster copied.
 _DIRECT_BYTES = 32 << 10
 
@@ -53,15 +53,11 @@ class FusedRun:
         device, needed = self._device, self._needed_bytes
         leased = device.empty((needed // SUM_BYTES,), _DOUBLE) if needed > SCRATCH_BYTES else None
         host = None if self._pinned else CPU.empty((self._size,), _DOUBLE)
-        try:
-            workspace = device.workspaces.pop()
-        except IndexError:
-            workspace = device.workspace(RESULT_BYTES)
-        pinned, partials, _ = _unpack_workspace(workspace.pointers)
-        scratch = leased.pointer if leased else partials + PARTIAL_BYTES
+        workspace = take_workspace(device)
+        pinned, scratch = workspace.result_pointer, leased.pointer if leased else workspace.partials + PARTIAL_BYTES
         target = scratch + self._scratch_bytes if self._staged else host.pointer if host else pinned
         arguments, arrays = self._tiles.arguments(operands)
-        jobs = self._jobs(arguments, origin, results, scratch, workspace.pointers, target)
+        jobs = self._jobs(arguments, origin, results, scratch, workspace, target)
         device.run(
             itertools.chain(jobs, [(self._download, _pack_two(pinned, target))] if self._download else ()), arrays
         )
@@ -77,7 +73,7 @@ class FusedRun:
         origin: tuple[int, ...] | None,
         results: Callable[[], MapKernel],
         scratch: int,
-        workspace: bytes,
+        workspace: Workspace,
         target: int,
     ) -> Iterator[tuple[Start, bytes]]:
         """Made one by one, so that the host works on the later ones while the first runs."""
@@ -89,7 +85,7 @@ class FusedRun:
             yield self._tiles.start, arguments + self._pack_sink(scratch, self._weights.pointer, *corner)
             places = [scratch + place for place in self._places]
             if self._adding:
-                yield self._adding, _pack_two(places.pop(0), places[0]) + workspace[8:]
+                yield self._adding, _pack_four(places.pop(0), places[0], workspace.partials, workspace.counters)
             places.append(target + start * self._slice_bytes)
             maps = (*self._directions, results(), *self._recombination)
             for kernel, pair in zip(maps, itertools.pairwise(places), strict=True):

@@ -7,11 +7,11 @@ from lattice.codegen.index_map import Digit, ceil_div, even_chunk, floor_log2
 from lattice.codegen.load import SUM_BYTES, Load
 from lattice.reduce.plan import most_splits
 from lattice.reduce.problem import Run, by_role, size_of
+from lattice.reduce.tree import LIMBS, in_clusters
 from lattice.reduce.tuning import GpuTuning
+from lattice.runtime.hardware import CACHE_LINE
 from lattice.runtime.workspace import COUNTERS
 
-WARP = 32
-_CACHE_LINE = 128
 # What fits in registers without spilling, and in the shared memory that every GPU has.
 _SUMS_PER_THREAD, _WORDS_PER_THREAD, _LOADED_BYTES, _MOST_IN_FLIGHT = 32, 16, 256, 16
 _SUMS_PER_BLOCK, _MOST_THREADS = 4096, 256
@@ -28,16 +28,27 @@ class Thread:
     lanes: int
     parities: int
     in_flight: int
+    # The doubles of one sum.
+    limbs: int
+    # Sets the registers that the compiler may use. Left to itself it saves some by loading one at a time.
+    per_multiprocessor: int
 
     @classmethod
-    def of(cls, load: Load, runs: list[Run], parities: int, tuning: GpuTuning) -> "Thread":
+    def of(cls, load: Load, runs: list[Run], parities: int, exact: bool, tuning: GpuTuning) -> "Thread":
         lanes = load.elements if runs and runs[0].kept else 1
         # A value that is assembled from pieces takes a register for each piece.
         register_bytes = max(load.nbytes, 4 * load.nbytes // load.unit)
-        most_words = min(_LOADED_BYTES // register_bytes, _SUMS_PER_THREAD // (lanes * load.parts * parities))
-        words = even_chunk(size_of(by_role(runs)[2]), min(most_words, _WORDS_PER_THREAD))
-        in_flight = max(1, min(_MOST_IN_FLIGHT // parities, tuning.bytes_in_flight // (words * register_bytes)))
-        return cls(load, words, lanes, parities, in_flight)
+        limbs = LIMBS if exact else 1
+        word_doubles = lanes * load.parts * parities * limbs
+        most_words = min(_LOADED_BYTES // register_bytes, _SUMS_PER_THREAD // word_doubles, _WORDS_PER_THREAD)
+        words = even_chunk(size_of(by_role(runs)[2]), most_words)
+        wanted = tuning.exact_bytes_in_flight if exact else tuning.bytes_in_flight
+        in_flight = max(1, min(_MOST_IN_FLIGHT // parities, wanted // (words * register_bytes)))
+        doubles = words * word_doubles
+        resident = 256 if doubles > 8 or load.unit < 4 else 512 if doubles > 4 else 1024
+        if exact:
+            resident = 256 if doubles > 16 or load.unit < 4 else tuning.exact_threads
+        return cls(load, words, lanes, parities, in_flight, limbs, resident)
 
     @property
     def sums(self) -> int:
@@ -45,14 +56,7 @@ class Thread:
 
     @property
     def per_block(self) -> int:
-        return min(_MOST_THREADS, 1 << floor_log2(_SUMS_PER_BLOCK // self.sums))
-
-    @property
-    def per_multiprocessor(self) -> int:
-        """Sets the registers that the compiler may use. Left to itself it saves some by loading one at a time."""
-        if self.sums > 8 or self.load.unit < 4:
-            return 256
-        return 512 if self.sums > 4 else 1024
+        return min(_MOST_THREADS, 1 << floor_log2(_SUMS_PER_BLOCK // (self.sums * self.limbs)))
 
 
 @dataclass(frozen=True)
@@ -83,28 +87,32 @@ class Grid:
     chunks: int
     splits: int
     span: int
+    cluster: int
 
     @property
     def tiles(self) -> int:
         return self.kept_tiles * self.chunks
 
 
-def choose_grid(runs: list[Run], thread: Thread, nbytes: int, tuning: GpuTuning) -> Grid:
+def choose_grid(runs: list[Run], thread: Thread, nbytes: int, cluster: bool | None, tuning: GpuTuning) -> Grid:
     """Wide tiles suit DRAM, but leave a tile's last block more partial sums to add while the others idle."""
     resident = thread.per_multiprocessor
     if nbytes <= tuning.short_sum_bytes:
         resident = min(resident, tuning.short_sum_threads)
     wave = tuning.multiprocessors * resident // thread.per_block
-    grids = [_grid(runs, thread, nbytes, adjacent_bytes, wave, tuning) for adjacent_bytes in tuning.adjacent_bytes]
+    grids = [_grid(runs, thread, nbytes, adjacent, wave, cluster, tuning) for adjacent in tuning.adjacent_bytes]
     *wide, narrowest = grids
     fast_enough = grids if nbytes <= tuning.narrow_tile_bytes else wide
     in_waves = nbytes >= tuning.many_waves_bytes
     filling = [grid for grid in fast_enough if 2 * grid.tiles > wave and (grid.splits == 1 or in_waves)]
-    quick = [grid for grid in wide if grid.columns * grid.splits * SUM_BYTES <= nbytes * tuning.last_block_share]
+    most_partials = nbytes * tuning.last_block_share / (SUM_BYTES * thread.limbs)
+    quick = [grid for grid in wide if grid.columns * grid.splits // grid.cluster <= most_partials]
     return [*filling, *quick, narrowest][0]
 
 
-def _grid(runs: list[Run], thread: Thread, nbytes: int, adjacent_bytes: int, wave: int, tuning: GpuTuning) -> Grid:
+def _grid(
+    runs: list[Run], thread: Thread, nbytes: int, adjacent_bytes: int, wave: int, forced: bool | None, tuning: GpuTuning
+) -> Grid:
     summed_count, kept_count, word_count = map(size_of, by_role(runs))
     seating = _seat_threads(runs, thread, adjacent_bytes)
     columns = seating.kept * thread.sums
@@ -114,9 +122,11 @@ def _grid(runs: list[Run], thread: Thread, nbytes: int, adjacent_bytes: int, wav
         splits = min(wave // tiles, tile_bytes // tuning.least_block_bytes)
     else:
         splits = min(ceil_div(tuning.waves * wave, tiles), tile_bytes // tuning.least_wave_block_bytes)
-    splits = min(splits, most_splits(nbytes, tiles * columns * SUM_BYTES) if tiles <= COUNTERS else 1)
-    span = ceil_div(summed_count, max(splits, 1) * seating.rows) * seating.rows
-    return Grid(seating, columns, kept_tiles, chunks, ceil_div(summed_count, span), span)
+    split_bytes = columns * thread.limbs * SUM_BYTES
+    splits = min(splits, most_splits(nbytes, tiles * split_bytes) if tiles <= COUNTERS else 1)
+    cluster, splits = in_clusters(forced, tiles, splits, split_bytes)
+    span = ceil_div(summed_count, splits * seating.rows) * seating.rows
+    return Grid(seating, columns, kept_tiles, chunks, ceil_div(summed_count, span * cluster) * cluster, span, cluster)
 
 
 def _seat_threads(runs: list[Run], thread: Thread, adjacent_bytes: int) -> Seating:
@@ -139,7 +149,7 @@ def _seat_threads(runs: list[Run], thread: Thread, adjacent_bytes: int) -> Seati
     # Then spend the other threads on summed sites, while each still has a full set of loads to make.
     useful_rows = max(least_rows, ceil_div(size_of(summed), seating.rows * thread.in_flight))
     rows = min(threads // seating.threads, useful_rows)
-    line_rows = _CACHE_LINE // math.gcd(_CACHE_LINE, seating.threads * load.nbytes)
+    line_rows = CACHE_LINE // math.gcd(CACHE_LINE, seating.threads * load.nbytes)
     seating = seating.grown(rows - rows % line_rows if rows >= 3 * line_rows else rows, kept=False)
     return seating.grown(min(threads // seating.threads, ceil_div(size_of(kept), seating.kept)), kept=True)
 
@@ -147,5 +157,5 @@ def _seat_threads(runs: list[Run], thread: Thread, adjacent_bytes: int) -> Seati
 def _even_piece(extent: int, wanted: int, step_bytes: int, most: int) -> int:
     """A size near `wanted` that cuts a run evenly and on cache lines, or failing that `wanted` itself."""
     sizes = range(ceil_div(wanted, 2), min(2 * wanted, most) + 1)
-    even = [size for size in sizes if extent % size == 0 and size * step_bytes % _CACHE_LINE == 0]
+    even = [size for size in sizes if extent % size == 0 and size * step_bytes % CACHE_LINE == 0]
     return min(even, key=lambda size: abs(math.log(size / wanted)), default=min(wanted, most))

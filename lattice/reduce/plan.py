@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from lattice.reduce.problem import Path
+from lattice.reduce.choices import Path
 from lattice.reduce.result import ResultOrder
+from lattice.reduce.tree import Tree
 from lattice.runtime.render import Launch
 from lattice.runtime.workspace import PARTIAL_BYTES
 
@@ -13,8 +14,7 @@ class Plan:
     path: Path
     launch: Launch
     result: ResultOrder
-    # Partial sums, written when a slice is split between blocks or tasks.
-    scratch_bytes: int
+    tree: Tree
 
 
 def most_splits(field_bytes: int, bytes_per_split: int) -> int:

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from lattice.codegen.arguments import Table, pack_geometry
 from lattice.codegen.index_map import NARROW_INDEX_LIMIT, Digit, IndexMap, ceil_div, even_chunk
-from lattice.codegen.load import Load
+from lattice.codegen.load import SUM_BYTES, Load
+from lattice.reduce.choices import Path
 from lattice.reduce.plan import Plan, most_splits
-from lattice.reduce.problem import Path, Problem, Run, by_role, index_map, size_of
+from lattice.reduce.problem import Problem, Run, by_role, index_map, size_of
 from lattice.reduce.result import ResultOrder
+from lattice.reduce.tree import Tree
 from lattice.reduce.tuning import CpuTuning
 from lattice.runtime.render import Launch, Program
 
@@ -130,7 +132,7 @@ def plan_cpu(problem: Problem, path: Path, tuning: CpuTuning) -> Plan:
     in_quads = dense and load.scalar_bytes == 4 and not load.byte_swapped
     variant = _Variant(load, declarations, wide, chunk, problem.parities, tuning.streams, capacity, dense, in_quads)
     launch = Launch(Program("reduce", "slice_sum", False, variant), geometry, tiles * splits)
-    return Plan(path, launch, result, splits * result.nbytes if splits > 1 else 0)
+    return Plan(path, launch, result, Tree(1, result.nbytes // SUM_BYTES, splits))
 
 
 def _even_splits(tiles: int, nbytes: int, tuning: CpuTuning) -> int:

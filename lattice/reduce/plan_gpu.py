@@ -9,14 +9,17 @@ import math
 from dataclasses import dataclass, replace
 
 from lattice.codegen.arguments import Member, pack_geometry
-from lattice.codegen.index_map import NARROW_INDEX_LIMIT, Digit, IndexMap, ceil_div, floor_log2
-from lattice.codegen.load import SUM_BYTES, Load
-from lattice.reduce.gpu_grid import WARP, Thread, choose_grid
+from lattice.codegen.index_map import NARROW_INDEX_LIMIT, Digit, IndexMap, ceil_div
+from lattice.codegen.load import Load
+from lattice.reduce.choices import Choices, Path
+from lattice.reduce.gpu_grid import Thread, choose_grid
 from lattice.reduce.plan import Plan
-from lattice.reduce.problem import Path, Problem, Run, by_role, index_map, size_of
+from lattice.reduce.problem import Problem, Run, by_role, index_map, size_of
 from lattice.reduce.result import ResultOrder
+from lattice.reduce.tree import Tree, check_exact_terms, sum_bytes
 from lattice.reduce.tuning import GpuTuning
 from lattice.runtime.array import WIDEST_LOAD
+from lattice.runtime.hardware import WARP
 from lattice.runtime.render import Launch, Program
 
 _SEAT_RANK, _KEPT_RANK = 3, 2
@@ -30,19 +33,23 @@ class _Variant:
     geometry: tuple[str, ...]
     wide: bool
     keeps_words: bool
+    cluster: int
 
 
-def plan_gpu(problem: Problem, path: Path, tuning: GpuTuning) -> Plan:
+def plan_gpu(problem: Problem, path: Path, choices: Choices, tuning: GpuTuning) -> Plan:
     element_runs = problem.runs(separate_words=path == "small")
     if path == "large":
         element_runs = _in_result_order(problem, element_runs)
     load, runs = _widest_load(problem, element_runs)
     summed, kept, words = by_role(runs)
     summed_count, kept_count, word_count = size_of(summed), size_of(kept), size_of(words)
-    thread = Thread.of(load, runs, problem.parities, tuning)
+    exact = choices.reproducible
+    thread = Thread.of(load, runs, problem.parities, exact, tuning)
+    if exact:
+        check_exact_terms(size_of(by_role(element_runs)[0]))
 
-    grid = choose_grid(runs, thread, problem.storage.nbytes, tuning)
-    seating, columns, tiles, splits = grid.seating, grid.columns, grid.tiles, grid.splits
+    grid = choose_grid(runs, thread, problem.storage.nbytes, choices.cluster, tuning)
+    seating, tree = grid.seating, Tree(grid.tiles, grid.columns, grid.splits, grid.cluster, exact)
     threads = ceil_div(seating.threads, WARP) * WARP
 
     # The index that a load's lanes run along is the faster one in the result.
@@ -68,7 +75,7 @@ def plan_gpu(problem: Problem, path: Path, tuning: GpuTuning) -> Plan:
     }
     # In the order of use, and only what is used: each line of the arguments costs a cache miss.
     declarations, geometry = pack_geometry(
-        splits=Digit(splits, 0),
+        splits=Digit(tree.splits, 0),
         seats=IndexMap.of(seating.digits, _SEAT_RANK),
         kept_per_tile=seating.kept,
         rows=seating.rows,
@@ -78,17 +85,17 @@ def plan_gpu(problem: Problem, path: Path, tuning: GpuTuning) -> Plan:
         summed_count=summed_count,
         summed=index_map(summed),
         pitch=pitch,
-        block_group_bits=_group_bits(threads, columns, seating.rows),
-        grid_group_bits=_group_bits(threads, columns, splits),
+        **tree.members(threads, seating.rows),
         parity=problem.parity,
         parity_step=parity_step,
         kept_step=kept_step,
         **(word_members if words else {}),
     )
     wide = max(summed_count, kept_count * word_count) >= NARROW_INDEX_LIMIT
-    program = Program("reduce", "slice_sum", True, _Variant(load, thread, declarations, wide, bool(words)))
-    launch = Launch(program, geometry, tiles * splits, threads, columns * pitch * SUM_BYTES)
-    return Plan(path, launch, result, tiles * splits * columns * SUM_BYTES if splits > 1 else 0)
+    variant = _Variant(load, thread, declarations, wide, bool(words), tree.cluster)
+    program = Program("reduce", "slice_sum", True, variant, exact)
+    launch = Launch(program, geometry, tree.blocks, threads, tree.columns * pitch * sum_bytes(exact))
+    return Plan(path, launch, result, tree)
 
 
 def _in_result_order(problem: Problem, runs: list[Run]) -> list[Run]:
@@ -109,8 +116,3 @@ def _widest_load(problem: Problem, runs: list[Run]) -> tuple[Load, list[Run]]:
             elements = width // dtype.itemsize
             return Load.of(dtype, elements), [replace(inner, extent=inner.extent // elements, stride=width), *outer]
     return Load.of(dtype, aligned_to=[alignment, *(run.stride for run in runs)]), runs
-
-
-def _group_bits(threads: int, columns: int, rows: int) -> int:
-    """Log2 of the number of lanes that add up one column together."""
-    return floor_log2(max(1, min(WARP, threads // columns, rows)))

@@ -5,16 +5,13 @@ Layouts and axes disappear here. Both back ends plan from the runs alone.
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from lattice.codegen.index_map import Digit, IndexMap, follows
 from lattice.errors import InvalidValueError
 from lattice.geometry.storage import Storage
 
-Path = Literal["small", "large"]
-
 # Below this many terms, 64 bits hold any sum of 32-bit numbers.
-INTEGER_TERMS_LIMIT = 2**32
+_INTEGER_TERMS_LIMIT = 2**32
 
 
 @dataclass(frozen=True)
@@ -50,26 +47,29 @@ class Problem:
     parity: int
 
     @classmethod
-    def of(cls, storage: Storage, axis: int) -> "Problem":
+    def of(cls, storage: Storage, axis: int | None) -> "Problem":
+        """With no axis, every site is summed."""
         by_parity = storage.layout.halves_x and axis == 0
         lattice_axes = sorted(storage.lattice_axes(), key=lambda pair: -pair[0].weight)
-        sliced = [(a.extent, stride) for a, stride in lattice_axes if a.dimension == axis]
+        sliced = [(a.extent, stride) for a, stride in lattice_axes if axis is not None and a.dimension == axis]
         slice_digits = [extent for extent, _ in sliced] + [2] * by_parity
-        summed = [Run(a.extent, stride, parity=by_parity) for a, stride in lattice_axes if a.dimension != axis]
+        summed = [
+            Run(a.extent, stride, parity=by_parity) for a, stride in lattice_axes if axis is None or a.dimension != axis
+        ]
         runs = [
             *summed,
             *(Run(extent, stride, (i,)) for i, (extent, stride) in enumerate(sliced)),
             *(Run(n, stride, (i,), word=True) for i, (n, stride) in enumerate(storage.site_axes(), len(slice_digits))),
         ]
-        if storage.dtype.kind == "i" and size_of(summed) >= INTEGER_TERMS_LIMIT:
-            raise InvalidValueError("an integer slice must have fewer than 2**32 sites: sum it in parts")
+        if storage.dtype.kind == "i":
+            check_integer_slice(size_of(summed))
         # A broadcast axis has stride 0, and does least harm outermost.
         ordered = sorted((run for run in runs if run.extent > 1), key=lambda run: abs(run.stride) or math.inf)
         return cls(
             storage,
             tuple(ordered),
             result_axes=(*slice_digits, *storage.site),
-            result_shape=(storage.extents[axis], *storage.site),
+            result_shape=storage.site if axis is None else (storage.extents[axis], *storage.site),
             parity_axis=len(sliced) if by_parity else None,
             parity=(storage.only_parity or 0) if by_parity else 0,
         )
@@ -89,6 +89,11 @@ class Problem:
             else:
                 runs.append(axis)
         return runs
+
+
+def check_integer_slice(sites: int) -> None:
+    if sites >= _INTEGER_TERMS_LIMIT:
+        raise InvalidValueError("an integer slice must have fewer than 2**32 sites: sum it in parts")
 
 
 def size_of(runs: list[Run]) -> int:

@@ -1,5 +1,7 @@
 """Turns the sums that a kernel wrote, in the order that suited it, into the array that the user gets."""
 
+import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +11,9 @@ from numpy.typing import NDArray
 
 from lattice.codegen.load import SUM_BYTES
 from lattice.errors import SumOverflowError
+from lattice.reduce.launcher import Reader, copier
 from lattice.reduce.problem import Problem, Run
+from lattice.runtime.array import is_contiguous
 
 _HALVES = np.dtype([("low", np.uint64), ("high", np.int64)])
 
@@ -43,15 +47,18 @@ class ResultOrder:
         nbytes = problem.parities * parity_step * SUM_BYTES
         return cls(nbytes, dtype, problem.result_axes, tuple(strides), problem.result_shape)
 
-    def view(self, written: NDArray[np.int64]) -> NDArray[Any]:
-        return np.ndarray(self.axes, self.dtype, written, 0, self.strides)
+    @property
+    def is_in_order(self) -> bool:
+        """Whether the kernel writes the user's array as it is."""
+        unpadded = self.nbytes == math.prod(self.axes) * self.dtype.itemsize
+        return unpadded and is_contiguous(self.axes, self.strides, self.dtype.itemsize)
 
-    def finisher(self, conjugated: bool, negated: bool) -> Callable[[NDArray[Any]], NDArray[Any]] | None:
-        """What remains to be done to a copy of the view, if anything. Lazy signs commute with the sum."""
+    def reader(self, conjugated: bool, negated: bool) -> Reader:
+        """Lazy signs commute with the sum."""
         shape, in_halves = self.shape, self.dtype is _HALVES
 
-        def finish(sums: NDArray[Any]) -> NDArray[Any]:
-            sums = sums.reshape(shape)
+        def finished(written: NDArray[Any]) -> NDArray[Any]:
+            sums = written.copy().reshape(shape)
             if in_halves:
                 sums = join_halves(sums["low"], sums["high"])
             if conjugated:
@@ -60,7 +67,13 @@ class ResultOrder:
                 np.negative(sums, out=sums)
             return sums
 
-        return finish if self.axes != shape or in_halves or conjugated or negated else None
+        def prepare(words: NDArray[np.int64]) -> Callable[[], Any]:
+            written = np.ndarray(self.axes, self.dtype, words, 0, self.strides)
+            if self.axes != shape or in_halves or conjugated or negated:
+                return functools.partial(finished, written)
+            return copier(written)
+
+        return Reader(self.nbytes // SUM_BYTES, prepare)
 
 
 def join_halves(low: NDArray[np.uint64], high: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -1,7 +1,7 @@
 """The slice sum itself."""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +10,19 @@ from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields import rules
 from lattice.fields.expression import Expression, apply
 from lattice.fields.field import Field
+from lattice.fields.form import Form
+from lattice.fields.steps import members
 from lattice.geometry.extents import resolve_axis
-from lattice.reduce.momenta import as_tuples, checked_momenta, checked_origin
-from lattice.reduce.planner import checked_path
-from lattice.reduce.problem import Path
-from lattice.reduce.stored import stored_sum
+from lattice.reduce.choices import Choices, Path
+from lattice.reduce.momenta import Momenta, as_tuples, checked_momenta, checked_origin
+from lattice.reduce.phases import with_phases
+from lattice.reduce.requests import Request
+from lattice.reduce.stored import plan_stored, stored_launcher
 from lattice.runtime.recent import remember
 
+# The code generator is imported on first use, as it would double our share of `import lattice`.
 if TYPE_CHECKING:
+    from lattice.reduce.fold import Fold
     from lattice.reduce.fused import FusedSum
 
 Axis = int | str | None
@@ -27,7 +32,14 @@ Origin = Iterable[int] | None
 
 @overload
 def slice_sum(
-    field: Expression, axis: Axis = ..., *, momenta: MomentaLike = ..., origin: Origin = ..., path: Path | None = ...
+    field: Expression,
+    axis: Axis = ...,
+    *,
+    momenta: MomentaLike = ...,
+    origin: Origin = ...,
+    path: Path | None = ...,
+    reproducible: bool = ...,
+    cluster: bool | None = ...,
 ) -> NDArray[Any]: ...
 @overload
 def slice_sum(
@@ -37,62 +49,126 @@ def slice_sum(
     momenta: MomentaLike = ...,
     origin: Origin = ...,
     path: Path | None = ...,
+    reproducible: bool = ...,
+    cluster: bool | None = ...,
 ) -> list[NDArray[Any]]: ...
 def slice_sum(
-    field: Any, axis: Axis = None, *, momenta: MomentaLike = None, origin: Origin = None, path: Path | None = None
+    field: Any,
+    axis: Axis = None,
+    *,
+    momenta: MomentaLike = None,
+    origin: Origin = None,
+    path: Path | None = None,
+    reproducible: bool = False,
+    cluster: bool | None = None,
 ) -> Any:
     """Sums a field or an expression over every lattice axis but `axis`, into a NumPy array of shape (extent, *site).
 
     `axis` is a number, with x as 0, or in four dimensions "x", "y", "z" or "t". The default is the last axis, and
     above four dimensions there is none. The sum runs where the fields lie, in float64, complex128 or int64, and
-    has the same bits on every run.
+    has the same bits on every run. With `reproducible`, it has them in every layout and on every device.
 
     `momenta` lists tuples n over the other axes. The result then gains a first axis, with the phase
     exp(2 pi i n (x - origin) / L) for each. With `origin`, a site's coordinates, slice 0 is that site's.
-    A list of expressions is summed in one pass, and gives a list. `path` forces the "small" or "large" object path.
+    A list of expressions is summed in one pass, and gives a list. `path` forces the "small" or "large" object path,
+    and `cluster` thread-block clusters on or off.
     """
-    if momenta is None and isinstance(field, Field):
-        if origin is not None:
-            first = checked_origin(origin, field.lattice.extents)[resolve_axis(axis, field.lattice.ndim)]
-            return np.roll(slice_sum(field, axis, path=path), -first, axis=0)
+    if momenta is None and origin is None and isinstance(field, Field):
+        form, key = field._form, (axis, type(axis), path, reproducible, cluster)
         try:
-            call = field._form.calls.get((axis, type(axis), path))
+            call = form.calls.get(key)
         except TypeError:
             call = None
         if call is None:
-            call = stored_sum(field._form, resolve_axis(axis, field.lattice.ndim), checked_path(path))
-            remember(field._form.calls, (axis, type(axis), path), call)
-        return call(field._array)
-    whole, fused = fused_sum(field, axis, momenta, path)
-    assert whole._form.lattice
-    sums = fused(whole._operands, None if origin is None else checked_origin(origin, whole._form.lattice.extents))
-    return sums[0] if whole is field else sums
+            own = SliceSum.checked(field, axis, None, None, path, reproducible, cluster)
+            call = remember(form.calls, key, own.field_call())
+        return call(field._operands)[0]
+    own = SliceSum.checked(field, axis, momenta, origin, path, reproducible, cluster)
+    if own.momenta is None and isinstance(field, Field):
+        return own.from_origin(slice_sum(field, axis, path=path, reproducible=reproducible, cluster=cluster))
+    sums = own.reproducibly() if reproducible else own.fused()(own.whole._operands, own.origin)
+    return sums[0] if own.whole is field else sums
 
 
-def fused_sum(given: Any, axis: Axis, momenta: MomentaLike, path: object) -> tuple[Expression, "FusedSum"]:
-    """The expressions as one, and their sum."""
-    whole = given if isinstance(given, Expression) else _together(given)
-    form = whole._form
-    if form.lattice is None:
-        raise InvalidValueError("the expression has no field in it, and so no lattice to sum over")
-    number, path = resolve_axis(axis, form.lattice.ndim), checked_path(path)
-    rows = None if momenta is None else as_tuples(momenta)
-    if (fused := form.calls.get((number, rows, path))) is None:
-        from lattice.reduce.fused import FusedSum
+class SliceSum(NamedTuple):
+    """The arguments of a call, and the kernels that may serve it. The momenta's entries are not yet checked."""
 
-        checked = None if rows is None else checked_momenta(rows, number, form.lattice.ndim)
-        fused = remember(form.calls, (number, rows, path), FusedSum(form, number, checked, path))
-    return whole, fused
+    whole: Expression
+    members: Sequence[Expression]
+    axis: int
+    momenta: Momenta | None
+    origin: tuple[int, ...] | None
+    choices: Choices
+
+    @classmethod
+    def checked(cls, given: Any, axis: Axis, momenta: MomentaLike, origin: Origin, *choices: Any) -> "SliceSum":
+        whole = given if isinstance(given, Expression) else _together(given)
+        if (lattice := whole._form.lattice) is None:
+            raise InvalidValueError("the expression has no field in it, and so no lattice to sum over")
+        return cls(
+            whole,
+            [whole] if whole is given else given,
+            resolve_axis(axis, lattice.ndim),
+            None if momenta is None else as_tuples(momenta),
+            None if origin is None else checked_origin(origin, lattice.extents),
+            Choices.checked(whole._form.device, *choices),
+        )
+
+    def field_call(self) -> Callable[[tuple[Any, ...]], list[Any]]:
+        form, operands = self.whole._form, self.whole._operands
+        plan = plan_stored(form, self.axis, self.choices)
+        return (stored_launcher(plan, form) if plan else self.fold(form).launcher(operands)).to_host
+
+    def fused(self) -> "FusedSum":
+        form, key = self.whole._form, (self.axis, self.momenta, self.choices)
+        if (fused := form.calls.get(key)) is None:
+            from lattice.reduce.fused import FusedSum
+
+            fused = remember(form.calls, key, FusedSum(form, self.axis, self._checked_momenta(), self.choices))
+        found: FusedSum = fused
+        return found
+
+    def fold(self, form: Form) -> "Fold":
+        if (fold := form.calls.get((self.axis, self.choices))) is None:
+            from lattice.reduce.fold import Fold
+
+            requests = [Request("sum")] * len(members(form))
+            fold = remember(form.calls, (self.axis, self.choices), Fold(form, requests, self.axis, self.choices))
+        found: Fold = fold
+        return found
+
+    def passes(self) -> Iterator[Expression]:
+        """What a reproducible sum folds, one after another."""
+        if (momenta := self._checked_momenta()) is None:
+            return iter([self.whole])
+        origin = self.origin or (0,) * (len(momenta[0]) + 1)
+        return map(_together, with_phases(self.members, self.axis, momenta, origin))
+
+    def reproducibly(self) -> list[NDArray[Any]]:
+        parts = [self.fold(e._form).launcher(e._operands).to_host(e._operands) for e in self.passes()]
+        if self.momenta is None:
+            return list(map(self.from_origin, parts[0]))
+        joined = (
+            np.concatenate([self.from_origin(sums).swapaxes(0, 1) for sums in own]) for own in zip(*parts, strict=True)
+        )
+        return [np.ascontiguousarray(sums[: len(self.momenta)]) for sums in joined]
+
+    def from_origin(self, sums: NDArray[Any]) -> NDArray[Any]:
+        return np.roll(sums, -self.origin[self.axis], axis=0) if self.origin else sums
+
+    def _checked_momenta(self) -> Momenta | None:
+        assert self.whole.lattice
+        return None if self.momenta is None else checked_momenta(self.momenta, self.axis, self.whole.lattice.ndim)
 
 
 def _together(given: Any) -> Expression:
-    members = given if isinstance(given, list | tuple) else [given]
-    if not members:
+    listed = given if isinstance(given, list | tuple) else [given]
+    if not listed:
         raise InvalidValueError("the list of expressions is empty")
-    for member in members:
+    for member in listed:
         if not isinstance(member, Expression):
             raise InvalidTypeError(
                 f"expected a Field or an expression, got {type(member).__name__}: "
                 "wrap an array with Lattice(extents).field(array)"
             )
-    return apply(rules.together, None, *members)
+    return apply(rules.together, None, *listed)

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class GpuTuning:
     least_wave_block_bytes: int = 256 << 10
     # From this size on, several waves also beat one that is only part full.
     many_waves_bytes: int = 2 << 30
+    # Exact sums are busy with arithmetic while their loads are on the way.
+    exact_bytes_in_flight: int = 64
+    exact_threads: int = 512
 
 
 @dataclass(frozen=True)
@@ -50,3 +54,39 @@ class CpuTuning:
     # The least that is worth sharing with threads that are awake, and with ones that are asleep.
     threaded_bytes: int = 256 << 10
     waking_bytes: int = 4 << 20
+
+
+@dataclass(frozen=True)
+class FoldTuning:
+    # A block reads at least this much.
+    least_block_bytes: int = 32 << 10
+    # A sum is cut into one wave of blocks, or into this many if it is long or one wave would be uneven.
+    waves: int = 4
+    many_waves_bytes: int = 2 << 30
+    # What exact additions take, beside the running sums.
+    exact_registers: int = 24
+    # The running sums that a core keeps of each column.
+    lanes: int = 16
+
+    def splits(self, tiles: int, nbytes: int, wave: int) -> int:
+        waves = self.waves if nbytes >= self.many_waves_bytes or 8 * tiles > wave else 1
+        return min(waves * wave // tiles, nbytes // (tiles * self.least_block_bytes))
+
+
+def fold_tuning(cuda: bool) -> FoldTuning:
+    return FoldTuning() if cuda else FoldTuning(least_block_bytes=128 << 10, waves=8, many_waves_bytes=0)
+
+
+class ClusterRule(NamedTuple):
+    """Launches that are faster with clusters: each quantity lies in its range."""
+
+    blocks: range
+    splits: range
+    # The partial sums that a tile's last block would add.
+    partial_bytes: range
+
+    def holds(self, blocks: int, splits: int, bytes_per_split: int) -> bool:
+        return blocks in self.blocks and splits in self.splits and splits * bytes_per_split in self.partial_bytes
+
+
+CLUSTER_RULES: tuple[ClusterRule, ...] = ()

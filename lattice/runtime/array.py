@@ -51,8 +51,7 @@ class Array:
 
     @property
     def is_contiguous(self) -> bool:
-        dense = contiguous_strides(self.shape, self.dtype.itemsize)
-        return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense, strict=True))
+        return is_contiguous(self.shape, self.strides, self.dtype.itemsize)
 
     @property
     def is_plain(self) -> bool:
@@ -83,6 +82,11 @@ class _HostMemory:
 @functools.lru_cache(maxsize=1024)
 def contiguous_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
+    dense = contiguous_strides(shape, itemsize)
+    return strides == dense or all(n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True))
 
 
 def supported_dtype(dtype: DTypeLike) -> np.dtype[Any]:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from lattice.errors import CompileError
 
-NVCC_OPTIONS = ("-std=c++17",)
 _MOST_LINES_QUOTED = 10
 
 
@@ -37,6 +36,10 @@ def find_nvcc() -> str:
         f"no CUDA compiler: nvcc is neither on the PATH nor in {' or '.join(folders)}. "
         "Install the CUDA toolkit (on a cluster: module load cuda), or set CUDA_HOME."
     )
+
+
+def nvcc_options(reproducible: bool) -> list[str]:
+    return ["-std=c++17", *["--fmad=false"] * reproducible]
 
 
 def fingerprint(program: str) -> str:

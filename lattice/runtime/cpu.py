@@ -6,7 +6,6 @@ import functools
 import math
 import os
 import platform
-import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -16,13 +15,15 @@ from numpy.typing import NDArray
 
 from lattice.errors import CompileError, OutOfMemoryError
 from lattice.runtime.array import Array, check_size, contiguous_strides, format_bytes
-from lattice.runtime.render import Launch, Program, Run, Start
-from lattice.runtime.workspace import PARTIAL_BYTES, SCRATCH_BYTES, Workspace
+from lattice.runtime.render import Launch, Program, Start
+from lattice.runtime.workspace import COUNTERS, PARTIAL_BYTES, SCRATCH_BYTES, Workspace
 
 # JAX shares host memory only when it starts on a cache line.
 _ALIGNMENT = 64
 _NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
 _OPTIONS = ("-std=c++17", "-O3", _NATIVE, "-fno-math-errno", "-fopenmp", "-fPIC", "-shared")
+# GCC's vectoriser fuses some multiply-adds even when told not to.
+_REPRODUCIBLE_OPTIONS = ("-fno-fast-math", "-fno-math-errno", "-ffp-contract=off", "-fno-tree-vectorize")
 _SPINS = "3000"
 # Linux's PF_FORKNOEXEC.
 _FORKED_WITHOUT_EXEC = 0x40
@@ -32,6 +33,7 @@ _CPUINFO_KEYS = ("model name", "flags", "Features", "CPU implementer", "CPU part
 class Cpu:
     name = "cpu"
     cuda: Literal[False] = False
+    has_clusters = False
 
     def __init__(self) -> None:
         self.workspaces: list[Workspace] = []
@@ -44,25 +46,15 @@ class Cpu:
     def description(self) -> str:
         return _processor().get("model name", platform.machine())
 
-    def prepare(self, launch: Launch) -> Run:
-        """A function of the kernel's packed pointers and the array it reads, which returns when it is done."""
-        function, geometry = self._function(launch.program), launch.geometry
-
-        def run(pointers: bytes, source: Array, result: NDArray[np.int64]) -> None:
-            if source.producer:
-                source.producer()
-            function(pointers, geometry, self._threaded)
-
-        return run
-
     def starter(self, launch: Launch) -> Start:
         function, geometry = self._function(launch.program), launch.geometry
         return lambda arguments, stream: function(arguments, geometry, self._threaded)
 
-    def run(self, jobs: Iterable[tuple[Start, bytes]], arrays: Iterable[Array]) -> None:
+    def run(self, jobs: Iterable[tuple[Start, bytes]], arrays: Iterable[Array], watched: object = None) -> None:
         """Runs kernels one after another, once the arrays that they use are found to be still there."""
         for array in arrays:
-            self.wait_for(array)
+            if array.producer:
+                array.producer()
         for start, arguments in jobs:
             start(arguments, None)
 
@@ -73,10 +65,10 @@ class Cpu:
 
     def _function(self, program: Program) -> Any:
         if program not in self._functions:
-            self._functions[program] = self.compile(program.source(), program.name)
+            self._functions[program] = self.compile(program.source(), program.name, program.reproducible)
         return self._functions[program]
 
-    def compile(self, source: str, name: str) -> Any:
+    def compile(self, source: str, name: str, reproducible: bool = False) -> Any:
         # Imported here, as they would add a sixth to the time of `import lattice`.
         import subprocess
 
@@ -84,7 +76,7 @@ class Cpu:
         from lattice.runtime.compilers import compile_failure, find_cxx, fingerprint
 
         compiler = find_cxx()
-        command = [*compiler, *_OPTIONS, "kernel.cpp", "-o", "kernel.so"]
+        command = [*compiler, *_OPTIONS, *_REPRODUCIBLE_OPTIONS * reproducible, "kernel.cpp", "-o", "kernel.so"]
 
         def load(library: Path) -> Any:
             with _brief_spinning():
@@ -115,9 +107,9 @@ class Cpu:
 
     def workspace(self, result_bytes: int) -> Workspace:
         result, partials = host_bytes(result_bytes), host_bytes(PARTIAL_BYTES + SCRATCH_BYTES)
-        return Workspace(
-            struct.pack("3Q", result.ctypes.data, partials.ctypes.data, 0), result.view(np.int64), (partials,)
-        )
+        counters = host_bytes(4 * COUNTERS, zeroed=True)
+        addresses = result.ctypes.data, partials.ctypes.data, counters.ctypes.data
+        return Workspace(result.view(np.int64), *addresses, owners=(partials, counters))
 
 
 def host_bytes(count: int, zeroed: bool = False) -> NDArray[np.uint8]:

@@ -10,13 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     import jinja2
-    import numpy as np
-    from numpy.typing import NDArray
 
-    from lattice.runtime.array import Array
-
-# A prepared launch takes the kernel's packed pointers, the array it reads, and its result's words, if any.
-Run: TypeAlias = "Callable[[bytes, Array, NDArray[np.int64]], None]"
 # Queues a kernel, given its packed per-call arguments and the stream that `Device.run` chose.
 Start: TypeAlias = Callable[[bytes, Any], None]
 
@@ -29,10 +23,13 @@ class Program:
     name: str
     cuda: bool
     variant: Hashable
+    # Compiled so that every operation is rounded as it is written.
+    reproducible: bool = False
 
     def source(self) -> str:
         template = f"{self.folder}/{self.name}.{'cu' if self.cuda else 'cpp'}.j2"
-        return _environment().get_template(template).render(vars(self.variant), cuda=self.cuda)
+        shared = {"cuda": self.cuda, "reproducible": self.reproducible}
+        return _environment().get_template(template).render(vars(self.variant), **shared)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def use_stream(stream: Any) -> Iterator[None]:
 
     `stream` is a PyCUDA, CuPy or PyTorch stream, or has `__cuda_stream__`. Kernels run on a PyCUDA stream
     itself. PyCUDA cannot launch on another library's, so a call waits for it and then uses a stream of its
-    own. Either way the call has finished when it returns.
+    own. Either way the call has finished when it returns, unless it leaves its result in `out`.
     """
     token = chosen_stream.set(Stream(_handle(stream), stream))
     try:

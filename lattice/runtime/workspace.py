@@ -1,10 +1,16 @@
 """The scratch memory of one reduction in progress."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from lattice.runtime.array import Array
+    from lattice.runtime.devices import Device
 
 PARTIAL_BYTES = 4 << 20
 COUNTERS = 1 << 14
@@ -13,11 +19,25 @@ RESULT_BYTES = 1 << 20
 SCRATCH_BYTES = 12 << 20
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Workspace:
     """A device keeps its idle workspaces in a list, and a call takes one off it, so threads never share."""
 
-    # Three packed pointers: the result, the partial sums, and 32-bit counters that are zero between calls.
-    pointers: bytes
     result: NDArray[np.int64]
+    # Addresses for kernels. The 32-bit counters are zero between calls.
+    result_pointer: int
+    partials: int
+    counters: int
     owners: tuple[Any, ...]
+    # For exact sums, once there has been one. It too is zero between calls.
+    ledger: Array | None = None
+
+
+def take_workspace(device: Device, result_bytes: int = 0) -> Workspace:
+    """One with room for an unusually large result is new, and is not to be put among the idle ones."""
+    if result_bytes <= RESULT_BYTES:
+        try:
+            return device.workspaces.pop()
+        except IndexError:
+            pass
+    return device.workspace(max(result_bytes, RESULT_BYTES))

@@ -5,6 +5,7 @@ import pytest
 
 import lattice as lt
 from lattice.geometry.storage import Storage
+from lattice.reduce.choices import Choices
 from lattice.reduce.planner import plan_slice_sum
 from lattice.reduce.tuning import CpuTuning, GpuTuning
 from tests import oracle
@@ -33,12 +34,12 @@ def test_plans_for_big_fields_stay_within_the_hardware(seed):
     extents, site, dtype, layout = oracle.random_case(seed, most_elements=2**33)
     storage = Storage.contiguous(extents, layout, site, np.dtype(dtype))
     axis, path = seed % len(extents), ("small", "large")[seed // 2 % 2]
-    gpu, cpu = (plan_slice_sum(storage, axis, path, tuning) for tuning in (GpuTuning(), CpuTuning()))
+    gpu, cpu = (plan_slice_sum(storage, axis, Choices(path), tuning) for tuning in (GpuTuning(), CpuTuning()))
     assert gpu.launch.threads in range(32, 1025, 32)
     assert 0 < gpu.launch.blocks < 2**31
     assert gpu.launch.shared_bytes <= 48 << 10
     for plan in (gpu, cpu):
-        assert plan.scratch_bytes <= min(4 << 20, storage.nbytes // 8)
+        assert plan.tree.scratch_bytes <= min(4 << 20, storage.nbytes // 8)
         assert plan.result.nbytes <= 4 * 16 * extents[axis] * math.prod(site)
 
 

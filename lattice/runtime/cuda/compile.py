@@ -8,14 +8,14 @@ from pycuda import driver
 
 from lattice.errors import CompileError
 from lattice.runtime.cache import load_or_build
-from lattice.runtime.compilers import NVCC_OPTIONS, compile_failure, find_nvcc, fingerprint
+from lattice.runtime.compilers import compile_failure, find_nvcc, fingerprint, nvcc_options
 
 _NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
 
 
-def compile_module(source: str, arch: str) -> Any:
+def compile_module(source: str, arch: str, reproducible: bool) -> Any:
     """Loads `source` into the current context."""
-    nvcc = find_nvcc()
+    nvcc, options = find_nvcc(), nvcc_options(reproducible)
 
     def load(entry: Path) -> Any:
         return driver.module_from_buffer(entry.read_bytes())
@@ -25,12 +25,12 @@ def compile_module(source: str, arch: str) -> Any:
         from pytools.prefork import ExecError
 
         try:
-            return SourceModule(source, nvcc, list(NVCC_OPTIONS), no_extern_c=True, arch=arch, cache_dir=str(folder))
+            return SourceModule(source, nvcc, list(options), no_extern_c=True, arch=arch, cache_dir=str(folder))
         except driver.CompileError as error:
             raise compile_failure(error.command_line, f"{error.stdout or ''}{error.stderr}", source) from None
         except ExecError as error:
             raise CompileError(f"nvcc does not run: {error}. Repair the CUDA toolkit.") from None
 
     environment = [os.environ.get(name, "") for name in _NVCC_VARIABLES]
-    identity = [source, *NVCC_OPTIONS, arch, str(driver.get_driver_version()), fingerprint(nvcc), *environment]
+    identity = [source, *options, arch, str(driver.get_driver_version()), fingerprint(nvcc), *environment]
     return load_or_build(identity, ".cubin", load, build)

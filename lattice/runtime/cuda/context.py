@@ -63,3 +63,14 @@ def check(returned: tuple[Any, ...], call: str) -> None:
 
 def wait_for_stream(handle: int) -> None:
     check(bindings.cuStreamSynchronize(handle or LEGACY_STREAM), "cuStreamSynchronize")
+
+
+def order_streams(first: int, second: int) -> None:
+    """Makes later work on the second stream wait for what is now queued on the first."""
+    created = bindings.cuEventCreate(bindings.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+    check(created, "cuEventCreate")
+    try:
+        check(bindings.cuEventRecord(created[1], first), "cuEventRecord")
+        check(bindings.cuStreamWaitEvent(second, created[1], 0), "cuStreamWaitEvent")
+    finally:
+        bindings.cuEventDestroy(created[1])

@@ -5,7 +5,7 @@ import math
 import os
 import struct
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -17,11 +17,11 @@ from lattice.errors import DeviceError, InvalidValueError, OutOfMemoryError
 from lattice.runtime.array import Array, check_size, contiguous_strides
 from lattice.runtime.cuda.arrival import MOST_WATCHED_WORDS, PENDING, arrives_soon
 from lattice.runtime.cuda.compile import compile_module
-from lattice.runtime.cuda.context import LEGACY_STREAM, Context, check, wait_for_stream
+from lattice.runtime.cuda.context import LEGACY_STREAM, Context, check, order_streams, wait_for_stream
 from lattice.runtime.cuda.memory import Memory
 from lattice.runtime.foreign import wrap
 from lattice.runtime.pool import Lease
-from lattice.runtime.render import Launch, Program, Run, Start
+from lattice.runtime.render import Launch, Program, Start
 from lattice.runtime.streams import Stream, chosen_stream
 from lattice.runtime.workspace import Workspace
 
@@ -43,6 +43,7 @@ class Gpu:
         self.name = f"gpu:{ordinal}"
         self.description: str = device.name()
         self.arch = "sm_{}{}".format(*device.compute_capability())
+        self.has_clusters: bool = device.compute_capability() >= (9, 0)
         self.multiprocessors: int = device.get_attribute(driver.device_attribute.MULTIPROCESSOR_COUNT)
         self.shared_bytes: int = device.get_attribute(driver.device_attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
         self.total_bytes: int = device.total_memory()
@@ -56,33 +57,6 @@ class Gpu:
         # Never destroyed: at exit PyCUDA would tear down a context that CuPy or PyTorch may still be using,
         # and warn about every object that another thread made.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
-
-    def prepare(self, launch: Launch) -> Run:
-        """A function of the kernel's packed pointers and the array it reads, which returns when it is done.
-
-        Its third argument is the pinned result, whose words the kernel writes once each, after its last read.
-        """
-        start = self._launcher(launch)
-        grid, block, shared_bytes = (launch.blocks,), (launch.threads,), launch.shared_bytes
-        geometry, context = launch.geometry, self.context
-
-        def run(pointers: bytes, source: Array, result: NDArray[np.int64]) -> None:
-            try:
-                try:
-                    context.push()
-                    stream = self._order_after(source)
-                    # Threads with streams of their own wait in the driver, where they leave Python free.
-                    if watched := stream is None and 0 < result.size <= MOST_WATCHED_WORDS:
-                        result.fill(PENDING)
-                    start(grid, block, pointers + geometry, shared_bytes, stream)
-                    if not (watched and arrives_soon(result)):
-                        wait_for_stream(stream.handle if stream else LEGACY_STREAM)
-                finally:
-                    context.pop()
-            except driver.Error as error:
-                raise context.failure(error) from error
-
-        return run
 
     def starter(self, launch: Launch) -> Start:
         start, geometry = self._launcher(launch), launch.geometry
@@ -98,19 +72,59 @@ class Gpu:
 
         return start
 
-    def run(self, jobs: Iterable[tuple[Start, bytes]], arrays: Iterable[Array]) -> None:
-        """Runs kernels one after another, behind the work that others have queued on `arrays`, and waits for them."""
-        context = self.context
+    def run(
+        self, jobs: Iterable[tuple[Start, bytes]], arrays: Iterable[Array], watched: NDArray[np.int64] | None = None
+    ) -> None:
+        """Runs kernels one after another, behind the work that others have queued on `arrays`, and waits for them.
+
+        `watched` is a pinned result whose words are written once each, after the last read of the arrays.
+        """
+        context, arrived = self.context, False
         try:
             try:
                 context.push()
                 stream = self._order_after(*arrays)
+                # Threads with streams of their own wait in the driver, where they leave Python free.
+                if watched is None or stream or watched.size > MOST_WATCHED_WORDS:
+                    watched = None
+                else:
+                    watched.fill(PENDING)
                 try:
                     for start, arguments in jobs:
                         start(arguments, stream)
+                    arrived = watched is not None and arrives_soon(watched)
                 finally:
                     # Also after Ctrl-C, since the caller is about to give up memory that the kernels use.
-                    wait_for_stream(stream.handle if stream else LEGACY_STREAM)
+                    if not arrived:
+                        wait_for_stream(stream.handle if stream else LEGACY_STREAM)
+            finally:
+                context.pop()
+        except driver.Error as error:
+            raise context.failure(error) from error
+
+    def queue(self, jobs: Iterable[tuple[Start, bytes]], arrays: Sequence[Array]) -> None:
+        """As `run`, but the streams that use `arrays` wait for the kernels, and the host does not.
+
+        The kernels go on the default stream. All our later work follows that, so their scratch needs no guard.
+        """
+        streams = {array.producer() for array in arrays if array.producer}
+        if chosen := chosen_stream.get():
+            streams.add(chosen.handle)
+        others = streams - {0, LEGACY_STREAM}
+        context = self.context
+        try:
+            try:
+                context.push()
+                # These may be in use on streams that we cannot name, or cannot join.
+                unknown = any(array.exported or array.jax_array is not None for array in arrays)
+                if unknown or not all(map(self._owns_stream, others)):
+                    return self.run(jobs, arrays)
+                for stream in others:
+                    order_streams(stream, LEGACY_STREAM)
+                for start, arguments in jobs:
+                    start(arguments, None)
+                for stream in others:
+                    order_streams(LEGACY_STREAM, stream)
             finally:
                 context.pop()
         except driver.Error as error:
@@ -124,7 +138,7 @@ class Gpu:
     def _launcher(self, launch: Launch) -> Any:
         program = launch.program
         if program not in self._functions:
-            function = self.compile(program.source(), program.name)
+            function = self.compile(program.source(), program.name, program.reproducible)
             if launch.shared_bytes > _DEFAULT_SHARED_BYTES:
                 with self.context.current():
                     function.set_attribute(driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.shared_bytes)
@@ -132,9 +146,9 @@ class Gpu:
         # This is what prepared_async_call ends in. Going there directly saves packing the arguments again.
         return self._functions[program]._launch_kernel
 
-    def compile(self, source: str, name: str) -> Any:
+    def compile(self, source: str, name: str, reproducible: bool = False) -> Any:
         with self.context.current():
-            module = compile_module(source, self.arch)
+            module = compile_module(source, self.arch, reproducible)
             self._modules.append(module)
             return module.get_function(name)
 

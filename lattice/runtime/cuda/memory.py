@@ -1,7 +1,6 @@
 """One GPU's device memory and pinned host memory."""
 
 import gc
-import struct
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -37,7 +36,7 @@ class Memory:
         return lease
 
     def note_export(self, lease: Lease) -> None:
-        """Our own work ends before a call returns, but another library's may outlive its hold on a block."""
+        """Our later work follows our earlier work, but another library's may outlive its hold on a block."""
         # The newest finaliser runs first, so this wait comes before the pool has the block back.
         weakref.finalize(lease, self._release, self._context.synchronize).atexit = False
 
@@ -47,8 +46,8 @@ class Memory:
         with self._context.current():
             result = self._pinned.lease(result_bytes)
             mapped = result.memory.base.get_device_pointer()
-        pointers = struct.pack("3Q", mapped, int(partials.memory), int(counters.memory))
-        return Workspace(pointers, result.memory.view(np.int64), (result, partials, counters))
+        addresses = mapped, int(partials.memory), int(counters.memory)
+        return Workspace(result.memory.view(np.int64), *addresses, owners=(result, partials, counters))
 
     def release_idle(self) -> None:
         self._device.release_idle()
@@ -56,7 +55,8 @@ class Memory:
 
     def _allocate_device(self, nbytes: int) -> Any:
         with self._context.current():
-            for _ in range(2 * (nbytes <= self._total_bytes)):
+            attempts = 2 if nbytes <= self._total_bytes else 0
+            for _ in range(attempts):
                 try:
                     return driver.mem_alloc(nbytes)
                 except driver.MemoryError:

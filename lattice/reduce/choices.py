@@ -1,0 +1,47 @@
+"""What a caller may ask of any sum, beside what to sum."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple, cast, get_args
+
+import numpy as np
+
+from lattice.errors import InvalidTypeError, InvalidValueError
+from lattice.runtime.cpu import CPU
+from lattice.runtime.devices import Device
+
+Path = Literal["small", "large"]
+
+
+class Choices(NamedTuple):
+    """None leaves a choice to the planner."""
+
+    path: Path | None = None
+    reproducible: bool = False
+    cluster: bool | None = None
+
+    @classmethod
+    def checked(cls, device: Device | None, path: Any, reproducible: Any, cluster: Any) -> Choices:
+        if not _is_flag(reproducible):
+            raise InvalidTypeError(f"reproducible must be True or False, got {reproducible!r:.200}")
+        if not (cluster is None or _is_flag(cluster)):
+            raise InvalidTypeError(f"cluster must be True, False, or None to choose by size, got {cluster!r:.200}")
+        device = device or CPU
+        if not device.has_clusters:
+            if cluster:
+                raise InvalidValueError(
+                    "cluster=True needs a GPU of compute capability 9.0 or later, and the operands lie on "
+                    f"{device.name} ({device.description}): leave it out"
+                )
+            cluster = False
+        return cls(checked_path(path), bool(reproducible), None if cluster is None else bool(cluster))
+
+
+def checked_path(path: Any) -> Path | None:
+    if path is not None and not (isinstance(path, str) and path in get_args(Path)):
+        raise InvalidValueError(f'unknown path {path!r}: use "small", "large", or None to choose by site size')
+    return cast(Path | None, path)
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, int | np.bool_) and value in (0, 1)

@@ -1,0 +1,99 @@
+"""Runs a kernel that reduces in one launch, and brings its results to the host or leaves them on the GPU."""
+
+import functools
+import itertools
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.codegen.load import SUM_BYTES
+from lattice.reduce.tree import Tree
+from lattice.runtime.array import Array
+from lattice.runtime.cpu import out_of_host_memory
+from lattice.runtime.devices import Device
+from lattice.runtime.render import Start
+from lattice.runtime.workspace import RESULT_BYTES, Workspace, take_workspace
+
+# Packs a kernel's own pointers from an expression's operands, and gives the arrays that they point to.
+Arguments = Callable[[tuple[Any, ...]], tuple[bytes, Sequence[Array]]]
+
+
+class Reader(NamedTuple):
+    """How one result leaves the workspace."""
+
+    words: int
+    # Given the words where the kernel will write, makes a function that gives what the user gets.
+    prepare: Callable[[NDArray[np.int64]], Callable[[], Any]]
+
+
+def copier(values: NDArray[Any]) -> Callable[[], Any]:
+    """Gives a copy of the array, or its number if it has no axes."""
+    return values.copy if values.ndim else functools.partial(values.__getitem__, ())
+
+
+class _Bound(NamedTuple):
+    workspace: Workspace
+    ledger: Array | None
+    # Each launch's last pointers.
+    endings: list[bytes]
+    words: NDArray[np.int64]
+    reads: list[Callable[[], Any]]
+
+
+class Launcher:
+    def __init__(
+        self, start: Start, arguments: Arguments, tree: Tree, readers: Sequence[Reader], device: Device
+    ) -> None:
+        self._start, self._arguments, self._readers, self._device = start, arguments, readers, device
+        *self._firsts, self._words = itertools.accumulate((reader.words for reader in readers), initial=0)
+        self._nbytes, self._ledger_bytes = SUM_BYTES * self._words, tree.ledger_bytes
+        self._first_tiles = tree.first_tiles
+        # Binding takes a tenth of a small sum's time, and the workspace seldom changes.
+        self._latest: _Bound | None = None
+
+    def to_host(self, operands: tuple[Any, ...]) -> list[Any]:
+        device, bound, start = self._device, self._latest, self._start
+        workspace = take_workspace(device, self._nbytes)
+        if bound is None or bound.workspace is not workspace or bound.ledger is not workspace.ledger:
+            bound = self._bind(workspace)
+        packed, arrays = self._arguments(operands)
+        device.run([(start, packed + ending) for ending in bound.endings], arrays, bound.words)
+        try:
+            results = [read() for read in bound.reads]
+        except MemoryError:
+            raise out_of_host_memory(self._nbytes) from None
+        if self._nbytes <= RESULT_BYTES:
+            self._latest = bound
+            device.workspaces.append(workspace)
+        return results
+
+    def to_device(self, operands: tuple[Any, ...], targets: Sequence[Array]) -> None:
+        device = self._device
+        assert device.cuda
+        workspace = take_workspace(device)
+        endings = self._endings(workspace, [target.pointer for target in targets])
+        packed, arrays = self._arguments(operands)
+        device.queue([(self._start, packed + ending) for ending in endings], [*arrays, *targets])
+        device.workspaces.append(workspace)
+
+    def _bind(self, workspace: Workspace) -> _Bound:
+        endings = self._endings(workspace, [workspace.result_pointer + SUM_BYTES * first for first in self._firsts])
+        words = workspace.result[: self._words]
+        reads = [
+            own.prepare(words[first:][: own.words]) for own, first in zip(self._readers, self._firsts, strict=True)
+        ]
+        return _Bound(workspace, workspace.ledger, endings, words, reads)
+
+    def _endings(self, workspace: Workspace, results: Sequence[int]) -> list[bytes]:
+        """The results' pointers, and then those of templates/reduce/tree_members.j2."""
+        packed = struct.pack(f"{len(results) + 2}Q", *results, workspace.partials, workspace.counters)
+        if not self._ledger_bytes:
+            return [packed]
+        if workspace.ledger is None or workspace.ledger.nbytes < self._ledger_bytes:
+            # A power of two, so that it seldom grows.
+            size = 1 << (self._ledger_bytes - 1).bit_length()
+            workspace.ledger = self._device.empty((size,), np.dtype(np.uint8), zeroed=True)
+        return [packed + struct.pack("Qq", workspace.ledger.pointer, first) for first in self._first_tiles]
