@@ -80,8 +80,8 @@ def flat(
     if not tuning.cuda:
         return BlockShape(stages)
     threads = tuning.flat_threads
-    loaded = seats // threads * sum(words.registers for words in arrays)
-    registers = loaded + 2 * body.registers + sink_registers + tuning.spare_registers
+    loaded = seats // threads * sum(words.load.nbytes // min(words.load.unit, 4) for words in arrays if words.load)
+    registers = loaded + 2 * body.registers + sink_registers + tuning.flat_spare_registers
     resident = min(_MULTIPROCESSOR_REGISTERS // registers, tuning.flat_resident_threads) // threads
     return BlockShape(stages, threads, max(1, min(resident, _blocks_that_fit(shared_bytes, tuning))))
 

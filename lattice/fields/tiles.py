@@ -26,6 +26,8 @@ from lattice.runtime.array import Array
 from lattice.runtime.devices import Device
 from lattice.runtime.render import Launch, Program
 
+_pack_pointer, _NO_POINTER = struct.Struct("Q").pack, bytes(8)
+
 
 class Sink(Protocol):
     """What takes the cells. Its template defines the macros `members`, and `tile_sink` or `flat_sink`."""
@@ -244,24 +246,28 @@ class TileKernel:
         self.start = device.starter(plan.launch)
         self._plan, self._device = plan, device
         self._tables = device.upload(plan.tables)
-        self._pack = struct.Struct(f"{2 + max(len(plan.fields), 1)}Q").pack
         self._fields = plan.fields or (None,)
-        self._places = tuple(dict.fromkeys(place for place in plan.fields if place is not None))
-        self._constants = b"", self._tables
+        self._constants = self._uploaded(b"", self._tables)
 
-    def arguments(self, operands: tuple[Any, ...]) -> tuple[bytes, list[Array]]:
+    def arguments(self, operands: Sequence[Any]) -> tuple[bytes, list[Array]]:
         """The packed members, and the arrays that they point to."""
-        plan, constants = self._plan, self._constants
-        if (
-            plan.constants
-            and (content := b"".join([operands[place].content for place in plan.constants])) != constants[0]
-        ):
-            constants = self._constants = content, self._device.upload(np.frombuffer(content))
-        pointers = [0 if place is None else operands[place].pointer for place in self._fields]
-        packed = self._pack(self._tables.pointer, constants[1].pointer, *pointers)
+        plan, (content, packed, constants), arrays = self._plan, self._constants, []
+        if plan.constants:
+            if (now := b"".join([operands[place].content for place in plan.constants])) != content:
+                _, packed, constants = self._constants = self._uploaded(now, self._device.upload(np.frombuffer(now)))
+            arrays.append(constants)
+        for place in self._fields:
+            if place is None:
+                packed += _NO_POINTER
+            else:
+                arrays.append(array := operands[place])
+                packed += _pack_pointer(array.pointer)
         for place in plan.scalars:
             packed += operands[place].content
-        return packed, [constants[1], *[operands[place] for place in self._places]]
+        return packed, arrays
+
+    def _uploaded(self, content: bytes, constants: Array) -> tuple[bytes, bytes, Array]:
+        return content, _pack_pointer(self._tables.pointer) + _pack_pointer(constants.pointer), constants
 
 
 def _table(values: Sequence[int]) -> Table:

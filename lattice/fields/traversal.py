@@ -76,6 +76,12 @@ def fields_read(lowering: Lowering, body: Body) -> list[tuple[Source, int]]:
     return sorted((read for read in reads if read[0].storage), key=rank)
 
 
+def run_bytes(source: Source, words: int, extents: tuple[int, ...]) -> int:
+    """How much of a site lies in one place."""
+    assert source.storage
+    return source.storage.dtype.itemsize * (words if source.addressing.adjacent_sites(extents) == 1 else 1)
+
+
 def read_order(lowering: Lowering, body: Body) -> list[Piece]:
     return memory_order(lowering.space, [source.addressing for source, _ in fields_read(lowering, body)])
 
@@ -84,8 +90,9 @@ def flat_traversal(lowering: Lowering, tuning: TileTuning) -> Traversal:
     """A block for each tile. A GPU's thread loads several points before it computes any."""
     steps = _FLAT_CPU_STEPS
     if tuning.cuda:
-        point_bytes = sum(source.storage.dtype.itemsize for source in lowering.sources if source.storage)
-        steps = tuning.flat_threads * min(max(tuning.flat_bytes // max(point_bytes, 1), 1), _MOST_POINTS)
+        sizes = [source.storage.dtype.itemsize for source in lowering.sources if source.storage]
+        wanted = tuning.flat_bytes * min(len(sizes), tuning.flat_arrays)
+        steps = tuning.flat_threads * min(max(wanted // max(sum(sizes), 1), 1), _MOST_POINTS)
     return Traversal((), 1, (Piece(0, lowering.space.extents[0]),), steps, steps)
 
 

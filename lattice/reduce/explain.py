@@ -64,7 +64,7 @@ def explain(
         path, launch, size, scratch_bytes = plan.path, plan.launch, plan.tree.cluster, plan.tree.scratch_bytes
         site_bytes, read_bytes = storage.site_bytes, storage.nbytes
     else:
-        if reproducible:
+        if own.is_folded():
             first = next(own.passes())
             tiles, tree, _ = own.fold(first._form).planned(first._operands)
             size, scratch_bytes = tree.cluster, tree.scratch_bytes

@@ -12,6 +12,7 @@ from lattice.reduce.choices import Choices
 from lattice.reduce.fold_plan import FoldPlan, Job, plan_fold
 from lattice.reduce.launcher import Launcher
 from lattice.reduce.requests import Request, Result, with_operands
+from lattice.runtime.array import Array
 from lattice.runtime.cpu import CPU
 from lattice.runtime.devices import Device
 from lattice.runtime.recent import remember
@@ -30,13 +31,23 @@ class Fold:
         self._history = PatternHistory()
         self._launchers: dict[tuple[Pattern, ...], Launcher] = {}
 
-    def planned(self, operands: tuple[Any, ...]) -> FoldPlan:
+    def planned(self, operands: Sequence[Any]) -> FoldPlan:
         """Compiles nothing."""
         patterns = dict(zip(self._constants, self._patterns(operands), strict=True))
         return plan_fold(self._jobs, self._extents, self._axis, patterns, self._choices, tile_tuning(self._device))
 
-    def launcher(self, operands: tuple[Any, ...]) -> Launcher:
-        patterns = self._patterns(operands) if self._constants else ()
+    def prepared(self) -> "Launcher | Fold":
+        """With no constants there is one kernel, and nothing to look up in a call."""
+        return self if self._constants else self._launcher(())
+
+    def to_host(self, operands: Sequence[Any]) -> list[Any]:
+        return self._launcher(operands).to_host(operands)
+
+    def to_device(self, operands: Sequence[Any], targets: Sequence[Array]) -> None:
+        self._launcher(operands).to_device(operands, targets)
+
+    def _launcher(self, operands: Sequence[Any]) -> Launcher:
+        patterns = self._patterns(operands)
         if (launcher := self._launchers.get(patterns)) is None:
             tiles, tree, readers = self.planned(operands)
             kernel = TileKernel(tiles, self._device)
@@ -44,7 +55,7 @@ class Fold:
             remember(self._launchers, patterns, launcher)
         return launcher
 
-    def _patterns(self, operands: tuple[Any, ...]) -> tuple[Pattern, ...]:
+    def _patterns(self, operands: Sequence[Any]) -> tuple[Pattern, ...]:
         # Earlier calls must have no say in a reproducible sum's order of operations.
         if self._choices.reproducible:
             return tuple([operands[place].pattern for place in self._constants])

@@ -14,7 +14,7 @@ from lattice.fields.operands import Pattern
 from lattice.fields.space import Space
 from lattice.fields.steps import Step, in_order
 from lattice.fields.tiles import TilePlan, TilePlanner
-from lattice.fields.traversal import Traversal, count, flat_traversal, most_seats, read_order
+from lattice.fields.traversal import Traversal, count, fields_read, flat_traversal, most_seats, read_order, run_bytes
 from lattice.fields.tuning import TileTuning
 from lattice.geometry.addressing import Addressing, Piece
 from lattice.geometry.addressing import Step as Stride
@@ -26,7 +26,7 @@ from lattice.reduce.tree import LIMBS, Tree, check_exact_terms, in_clusters, sum
 from lattice.reduce.tuning import FoldTuning, fold_tuning
 from lattice.runtime.workspace import COUNTERS, PARTIAL_BYTES
 
-_LINE_RANK = 2
+_LINE_RANK, _STREAMED_RUN_BYTES = 2, 64
 # The doubles of running sums that a thread holds in registers, and that a block's lines hold between them.
 _MOST_FLAT_SUMS, _MOST_TILE_SUMS = 32, 2048
 _NO_DIGITS = (Piece(0, 1),)
@@ -83,7 +83,7 @@ def plan_fold(
     batch_dimensions = range(len(extents), len(space.extents)) if jobs[0].op == "sum" else ()
     kept = [*([] if axis is None else [axis]), *batch_dimensions]
     doubles = len(columns) * (LIMBS if exact else 1)
-    traversal = flat_traversal(lowering, tuning) if flat else _traversal(lowering, body, kept, doubles, tuning)
+    traversal = flat_traversal(lowering, tuning) if flat else _traversal(lowering, body, kept, doubles, tuning, own)
     if exact:
         check_exact_terms(count(traversal.march) * max(len(column.nodes) for column in columns))
     planner = TilePlanner(lowering, body, traversal, tuning)
@@ -146,16 +146,27 @@ def _space(jobs: Sequence[Job], extents: tuple[int, ...], axis: int | None, exac
     )
 
 
-def _traversal(lowering: Lowering, body: Body, kept: Sequence[int], doubles: int, tuning: TileTuning) -> Traversal:
+def _traversal(
+    lowering: Lowering, body: Body, kept: Sequence[int], doubles: int, tuning: TileTuning, own: FoldTuning
+) -> Traversal:
     """A tile takes as many lines as lie among the sites closest to each other in memory."""
     pieces, seats = read_order(lowering, body), most_seats(body, tuning, SUM_BYTES * max(doubles, _MOST_TILE_SUMS))
     lines = tuple(piece for piece in pieces if piece.dimension in kept) or _NO_DIGITS
     march = tuple(piece for piece in pieces if piece.dimension not in kept) or _NO_DIGITS
+    reads = fields_read(lowering, body)
+    adjacent = min(seats, ceil_div(own.adjacent_bytes, run_bytes(*reads[0], lowering.space.extents))) if reads else 1
     width, covered = 1, 1
     for piece in pieces:
-        taken = max(1, min(piece.extent, seats // covered))
+        taken = min(piece.extent, ceil_div(adjacent, covered))
         width, covered = width * (taken if piece.dimension in kept else 1), covered * taken
+    # Short marches leave room for more lines.
+    width = min(seats, max(width, min(seats // count(march), count(lines))))
     width = 1 << floor_log2(max(1, min(width, _MOST_TILE_SUMS // doubles)))
+    dimension, extent, weight = march[-1]
+    if reads and run_bytes(*reads[0], lowering.space.extents) >= _STREAMED_RUN_BYTES and extent % tuning.streams == 0:
+        share = extent // tuning.streams
+        apart = [Piece(dimension, tuning.streams, weight * share)] * (tuning.streams > 1)
+        march = (*apart, *march[:-1], Piece(dimension, share, weight))
     return Traversal(lines, width, march, seats // width)
 
 

@@ -25,6 +25,8 @@ from lattice.runtime.cpu import CPU
 from lattice.runtime.devices import Device
 from lattice.runtime.recent import remember
 
+_MOST_FOLDED_COMPONENTS = 256
+
 
 class Planned(NamedTuple):
     plan: FusedPlan
@@ -47,6 +49,10 @@ class FusedSum:
         computed = in_order(tail.core if tail else step for step, tail in zip(self._roots, self._tails, strict=True))
         self._folded = [step.operand for step in computed if step.op == "constant"]
         self._waiting = list(dict.fromkeys(place for tail in self._tails if tail for place in tail.operands))
+        # With nothing to do after the sum, one launch saves a GPU a third of a small sum's time.
+        is_plain = not any(self._tails) and all(root.site.kind != "i" for root in self._roots)
+        is_plain &= sum(math.prod(root.site.shape) for root in self._roots) <= _MOST_FOLDED_COMPONENTS
+        self.is_better_folded = self._device.cuda and is_plain and not any(any(step.shift) for step in computed)
         self._history = PatternHistory()
         self._columns: dict[tuple[Pattern, ...], Columns] = {}
         self._plans: dict[Hashable, FusedPlan] = {}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lattice.codegen.body import Body
 from lattice.codegen.index_map import ceil_div, even_chunk, floor_log2
 from lattice.fields.lowering import Lowering, Source
-from lattice.fields.traversal import Traversal, count, fields_read, most_seats, read_order
+from lattice.fields.traversal import Traversal, count, fields_read, most_seats, read_order, run_bytes
 from lattice.fields.tuning import TileTuning
 from lattice.geometry.addressing import Piece
 from lattice.runtime.hardware import CACHE_LINE
@@ -86,11 +86,10 @@ def choose_sweep(lowering: Lowering, body: Body, axis: int, moving: set[int], tu
 
 
 def _lines_to_coalesce(source: Source, words: int, extents: tuple[int, ...], closest_is_kept: bool) -> int:
-    assert source.storage
     steps = zip(extents, source.addressing.steps, strict=True)
     if (lanes := math.prod(extent // step.period for extent, step in steps if step.fine_stride)) > 1:
         return lanes
-    run = source.storage.dtype.itemsize * (words if source.addressing.adjacent_sites(extents) == 1 else 1)
+    run = run_bytes(source, words, extents)
     return max(2, ceil_div(CACHE_LINE, run)) if closest_is_kept and run < _LONG_RUN_BYTES else 1
 
 

@@ -18,7 +18,7 @@ from lattice.runtime.render import Start
 from lattice.runtime.workspace import RESULT_BYTES, Workspace, take_workspace
 
 # Packs a kernel's own pointers from an expression's operands, and gives the arrays that they point to.
-Arguments = Callable[[tuple[Any, ...]], tuple[bytes, Sequence[Array]]]
+Arguments = Callable[[Sequence[Any]], tuple[bytes, Sequence[Array]]]
 
 
 class Reader(NamedTuple):
@@ -37,8 +37,7 @@ def copier(values: NDArray[Any]) -> Callable[[], Any]:
 class _Bound(NamedTuple):
     workspace: Workspace
     ledger: Array | None
-    # Each launch's last pointers.
-    endings: list[bytes]
+    ending: bytes
     words: NDArray[np.int64]
     reads: list[Callable[[], Any]]
 
@@ -47,20 +46,20 @@ class Launcher:
     def __init__(
         self, start: Start, arguments: Arguments, tree: Tree, readers: Sequence[Reader], device: Device
     ) -> None:
-        self._start, self._arguments, self._readers, self._device = start, arguments, readers, device
+        self._start = _in_parts(start, tree.first_tiles) if tree.exact else start
+        self._arguments, self._readers, self._device = arguments, readers, device
         *self._firsts, self._words = itertools.accumulate((reader.words for reader in readers), initial=0)
         self._nbytes, self._ledger_bytes = SUM_BYTES * self._words, tree.ledger_bytes
-        self._first_tiles = tree.first_tiles
         # Binding takes a tenth of a small sum's time, and the workspace seldom changes.
         self._latest: _Bound | None = None
 
-    def to_host(self, operands: tuple[Any, ...]) -> list[Any]:
-        device, bound, start = self._device, self._latest, self._start
+    def to_host(self, operands: Sequence[Any]) -> list[Any]:
+        device, bound = self._device, self._latest
         workspace = take_workspace(device, self._nbytes)
         if bound is None or bound.workspace is not workspace or bound.ledger is not workspace.ledger:
             bound = self._bind(workspace)
         packed, arrays = self._arguments(operands)
-        device.run([(start, packed + ending) for ending in bound.endings], arrays, bound.words)
+        device.run(((self._start, packed + bound.ending),), arrays, bound.words)
         try:
             results = [read() for read in bound.reads]
         except MemoryError:
@@ -70,30 +69,41 @@ class Launcher:
             device.workspaces.append(workspace)
         return results
 
-    def to_device(self, operands: tuple[Any, ...], targets: Sequence[Array]) -> None:
+    def to_device(self, operands: Sequence[Any], targets: Sequence[Array]) -> None:
         device = self._device
         assert device.cuda
         workspace = take_workspace(device)
-        endings = self._endings(workspace, [target.pointer for target in targets])
+        ending = self._ending(workspace, [target.pointer for target in targets])
         packed, arrays = self._arguments(operands)
-        device.queue([(self._start, packed + ending) for ending in endings], [*arrays, *targets])
+        device.queue(((self._start, packed + ending),), [*arrays, *targets])
         device.workspaces.append(workspace)
 
     def _bind(self, workspace: Workspace) -> _Bound:
-        endings = self._endings(workspace, [workspace.result_pointer + SUM_BYTES * first for first in self._firsts])
+        ending = self._ending(workspace, [workspace.result_pointer + SUM_BYTES * first for first in self._firsts])
         words = workspace.result[: self._words]
         reads = [
             own.prepare(words[first:][: own.words]) for own, first in zip(self._readers, self._firsts, strict=True)
         ]
-        return _Bound(workspace, workspace.ledger, endings, words, reads)
+        return _Bound(workspace, workspace.ledger, ending, words, reads)
 
-    def _endings(self, workspace: Workspace, results: Sequence[int]) -> list[bytes]:
+    def _ending(self, workspace: Workspace, results: Sequence[int]) -> bytes:
         """The results' pointers, and then those of templates/reduce/tree_members.j2."""
         packed = struct.pack(f"{len(results) + 2}Q", *results, workspace.partials, workspace.counters)
         if not self._ledger_bytes:
-            return [packed]
+            return packed
         if workspace.ledger is None or workspace.ledger.nbytes < self._ledger_bytes:
             # A power of two, so that it seldom grows.
             size = 1 << (self._ledger_bytes - 1).bit_length()
             workspace.ledger = self._device.empty((size,), np.dtype(np.uint8), zeroed=True)
-        return [packed + struct.pack("Qq", workspace.ledger.pointer, first) for first in self._first_tiles]
+        return packed + struct.pack("Q", workspace.ledger.pointer)
+
+
+def _in_parts(start: Start, first_tiles: Sequence[int]) -> Start:
+    """An exact sum's last argument is the first tile of its launch."""
+    firsts = [struct.pack("q", first) for first in first_tiles]
+
+    def start_each(arguments: bytes, stream: Any) -> None:
+        for first in firsts:
+            start(arguments + first, stream)
+
+    return start_each

@@ -1,8 +1,7 @@
 """Makes fields of plain arrays, so that reductions treat both alike."""
 
-import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,61 +14,67 @@ from lattice.fields.lattice import Lattice
 from lattice.geometry.extents import MAX_DIMENSIONS
 from lattice.geometry.layouts import Lexicographic
 from lattice.reduce.requests import OPERANDS, Request, with_operands
-from lattice.runtime.array import Array
 from lattice.runtime.devices import Device
-from lattice.runtime.foreign import wrap
+from lattice.runtime.foreign import identifier, unowned, wrap
+from lattice.runtime.recent import remember
 
-_NUMBERS_AND_LISTS = (int, float, complex, np.generic, list, tuple)
-
-
-def plain_operand(value: Any) -> Expression:
-    return _as_field(_wrapped(value))
-
-
-def plain_operands(requests: Sequence[Request], values: Sequence[Any]) -> list[Expression]:
-    """They have one shape, to which a weight may broadcast. An array that is given twice is read once."""
-    arrays = {id(value): value for value in values}
-    arrays = {key: _wrapped(value) for key, value in arrays.items()}
-    shape, operands = arrays[id(values[0])].shape, []
-    for op, own in with_operands(requests, values):
-        for position, value in enumerate(own):
-            if (array := arrays[id(value)]).shape != shape:
-                array = _broadcast(array, shape, is_weight=position == OPERANDS[op])
-            operands.append(_as_field(array))
-    return operands
+# Wrapping an array takes a quarter as long as a small reduction. Those that were seen before are looked up.
+_MOST_SEEN = 1024
+_seen: dict[Hashable, Expression] = {}
 
 
-def _wrapped(value: Any) -> Array:
+def as_field(value: Any) -> Expression:
+    """It may be used only while the caller holds `value`."""
+    identify = identifier(value.__class__)
+    identity = identify(value) if identify else None
+    if (field := _seen.get(identity)) is not None:
+        return field
     if isinstance(value, Expression):
         raise mixture()
-    if isinstance(value, _NUMBERS_AND_LISTS):
-        raise InvalidTypeError(
-            f"expected a field, an expression or an array, got {type(value).__name__}: convert numbers with np.asarray"
-        )
-    return wrap(value)
+    a = wrap(value)
+    form = _form(a.shape, a.dtype, a.strides, a.alignment, a.conjugated, a.negated, a.device)
+    if identity and form.device:
+        return remember(_seen, identity, Expression(form, (unowned(a),)), _MOST_SEEN)
+    return Expression(form, (a,))
+
+
+def as_fields(values: Sequence[Any]) -> list[Expression]:
+    """An array that is given twice is read once."""
+    fields, known = [], {}
+    for value in values:
+        if id(value) not in known:
+            known[id(value)] = as_field(value)
+        fields.append(known[id(value)])
+    return fields
+
+
+def in_one_shape(requests: Sequence[Request], fields: Sequence[Expression]) -> Iterator[Expression]:
+    """The first array's, to which a weight may broadcast."""
+    shape = fields[0]._operands[0].shape
+    for op, own in with_operands(requests, fields):
+        for position, field in enumerate(own):
+            (a,) = field._operands
+            if a.shape != shape:
+                _check_broadcast(a.shape, shape, is_weight=position == OPERANDS[op])
+            strides = tuple(stride * (n > 1) for n, stride in zip(a.shape, a.strides, strict=True))
+            yield Expression(_form(shape, a.dtype, strides, a.alignment, a.conjugated, a.negated, a.device), (a,))
 
 
 def mixture() -> InvalidTypeError:
     return InvalidTypeError("fields go only with fields and expressions: wrap an array with lat.field(array)")
 
 
-def _broadcast(array: Array, shape: tuple[int, ...], is_weight: bool) -> Array:
+def _check_broadcast(own: tuple[int, ...], shape: tuple[int, ...], is_weight: bool) -> None:
     if not is_weight:
-        raise InvalidValueError(f"arrays that are reduced together need one shape, got {shape} and {array.shape}")
+        raise InvalidValueError(f"arrays that are reduced together need one shape, got {shape} and {own}")
     # NumPy would align missing axes at the end, and a site's weight belongs at the start.
-    if len(array.shape) != len(shape) or any(n not in (1, m) for n, m in zip(array.shape, shape, strict=True)):
+    if len(own) != len(shape) or any(n not in (1, m) for n, m in zip(own, shape, strict=True)):
         raise InvalidValueError(
-            f"the weight has shape {array.shape} and the arrays {shape}: give it as many axes, as in w[:, None]"
+            f"the weight has shape {own} and the arrays {shape}: give it as many axes, as in w[:, None]"
         )
-    strides = tuple(stride * (n > 1) for n, stride in zip(array.shape, array.strides, strict=True))
-    return dataclasses.replace(array, shape=shape, strides=strides)
 
 
-def _as_field(a: Array) -> Expression:
-    return Expression(_form(a.shape, a.dtype, a.strides, a.alignment, a.conjugated, a.negated, a.device), (a,))
-
-
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=_MOST_SEEN)
 def _form(
     shape: tuple[int, ...],
     dtype: np.dtype[Any],
@@ -79,9 +84,12 @@ def _form(
     negated: bool,
     device: Device,
 ) -> Form:
-    """The array's axes are the lattice's, as far as it has any. An empty array has no lattice and no device."""
+    """The array's axes are the lattice's, as far as it has any. An empty array has no lattice and no device.
+
+    Each shape has a form of its own, which no field shares.
+    """
     if 0 in shape:
         return Form("empty", None, SiteType((), dtype.newbyteorder("=")))
-    shape, strides = shape or (1,), strides or (0,)
-    lattice = Lattice(shape[:MAX_DIMENSIONS][::-1])
-    return field_form(lattice, Lexicographic(), shape, dtype, strides, alignment, conjugated, negated, device, None)
+    lattice = Lattice(shape[:MAX_DIMENSIONS][::-1] or (1,))
+    stored = shape or (1,), dtype, strides or (0,), alignment, conjugated, negated
+    return field_form.__wrapped__(lattice, Lexicographic(), *stored, device, None)

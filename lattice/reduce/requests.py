@@ -2,6 +2,7 @@
 
 import functools
 import math
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,6 +21,7 @@ Item = TypeVar("Item")
 # Each operation, and how many operands it has without a weight.
 OPERANDS = {"sum": 1, "inner": 2, "norm2": 1, "max": 1, "min": 1}
 WEIGHTED, EXTREMES = ("inner", "norm2"), ("max", "min")
+_unpack_estimated = struct.Struct("qd").unpack
 
 
 class Request(NamedTuple):
@@ -52,15 +54,21 @@ class Result(NamedTuple):
     def dtype(self) -> np.dtype[Any]:
         return WIDE_DTYPES[self.kind]
 
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
     def reader(self, slices: tuple[int, ...], batches: int) -> Reader:
         shape = (*slices, *self.shape)
 
         def prepare(words: NDArray[np.int64]) -> Callable[[], Any]:
+            if self.estimated and not shape:
+                return functools.partial(_checked_integer, words)
             if self.estimated:
                 return functools.partial(_checked_integers, words.reshape(math.prod(slices) * batches, 2, -1), shape)
             return copier(words.view(self.dtype).reshape(shape))
 
-        return Reader(math.prod(shape) * self.dtype.itemsize // SUM_BYTES * (1 + self.estimated), prepare)
+        return Reader(math.prod(slices) * self.nbytes // SUM_BYTES * (1 + self.estimated), prepare)
 
 
 def with_operands(requests: Sequence[Request], operands: Sequence[Item]) -> Iterator[tuple[str, Sequence[Item]]]:
@@ -85,8 +93,18 @@ def _check_product(op: str, factors: Sequence[SiteType], weights: Sequence[SiteT
             raise InvalidTypeError("a norm's weight must be real: take its .real, or use lt.inner(a, a, weight=w)")
 
 
-def _checked_integers(pairs: NDArray[np.int64], shape: tuple[int, ...]) -> Any:
-    wrapped, estimate = pairs[:, 0], pairs[:, 1].view(np.float64)
-    if not (abs(estimate - wrapped) < 2.0**62).all():
+def _checked_integer(words: NDArray[np.int64]) -> np.int64:
+    """NumPy's operations on one number would take a third of a small sum's time."""
+    wrapped, estimate = _unpack_estimated(words.data)
+    _check_no_overflow(abs(estimate - wrapped))
+    return np.int64(wrapped)
+
+
+def _checked_integers(pairs: NDArray[np.int64], shape: tuple[int, ...]) -> NDArray[np.int64]:
+    _check_no_overflow(abs(pairs[:, 1].view(np.float64) - pairs[:, 0]).max())
+    return pairs[:, 0].copy().reshape(shape)
+
+
+def _check_no_overflow(distance: float) -> None:
+    if not distance < 2.0**62:
         raise SumOverflowError("the sum, or a product in it, overflows int64: convert the values to float64")
-    return wrapped.copy().reshape(shape)[()]

@@ -86,7 +86,7 @@ def slice_sum(
     own = SliceSum.checked(field, axis, momenta, origin, path, reproducible, cluster)
     if own.momenta is None and isinstance(field, Field):
         return own.from_origin(slice_sum(field, axis, path=path, reproducible=reproducible, cluster=cluster))
-    sums = own.reproducibly() if reproducible else own.fused()(own.whole._operands, own.origin)
+    sums = own.folded() if own.is_folded() else own.fused()(own.whole._operands, own.origin)
     return sums[0] if own.whole is field else sums
 
 
@@ -115,9 +115,12 @@ class SliceSum(NamedTuple):
         )
 
     def field_call(self) -> Callable[[tuple[Any, ...]], list[Any]]:
-        form, operands = self.whole._form, self.whole._operands
+        form = self.whole._form
         plan = plan_stored(form, self.axis, self.choices)
-        return (stored_launcher(plan, form) if plan else self.fold(form).launcher(operands)).to_host
+        return (stored_launcher(plan, form) if plan else self.fold(form).prepared()).to_host
+
+    def is_folded(self) -> bool:
+        return self.choices.reproducible or (self.momenta is None and self.fused().is_better_folded)
 
     def fused(self) -> "FusedSum":
         form, key = self.whole._form, (self.axis, self.momenta, self.choices)
@@ -138,14 +141,14 @@ class SliceSum(NamedTuple):
         return found
 
     def passes(self) -> Iterator[Expression]:
-        """What a reproducible sum folds, one after another."""
+        """What is folded, one after another."""
         if (momenta := self._checked_momenta()) is None:
             return iter([self.whole])
         origin = self.origin or (0,) * (len(momenta[0]) + 1)
         return map(_together, with_phases(self.members, self.axis, momenta, origin))
 
-    def reproducibly(self) -> list[NDArray[Any]]:
-        parts = [self.fold(e._form).launcher(e._operands).to_host(e._operands) for e in self.passes()]
+    def folded(self) -> list[NDArray[Any]]:
+        parts = [self.fold(e._form).to_host(e._operands) for e in self.passes()]
         if self.momenta is None:
             return list(map(self.from_origin, parts[0]))
         joined = (
@@ -154,7 +157,7 @@ class SliceSum(NamedTuple):
         return [np.ascontiguousarray(sums[: len(self.momenta)]) for sums in joined]
 
     def from_origin(self, sums: NDArray[Any]) -> NDArray[Any]:
-        return np.roll(sums, -self.origin[self.axis], axis=0) if self.origin else sums
+        return np.roll(sums, -self.origin[self.axis], axis=0) if self.origin and self.origin[self.axis] else sums
 
     def _checked_momenta(self) -> Momenta | None:
         assert self.whole.lattice

@@ -1,6 +1,7 @@
 """Runs the plain sum of a stored field, over each slice or over them all."""
 
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 from lattice.fields.form import Form
@@ -34,5 +35,5 @@ def stored_launcher(plan: Plan, form: Form) -> Launcher:
     return Launcher(form.device.starter(plan.launch), _arguments, plan.tree, [reader], form.device)
 
 
-def _arguments(operands: tuple[Any, ...]) -> tuple[bytes, tuple[Array, ...]]:
+def _arguments(operands: Sequence[Any]) -> tuple[bytes, Sequence[Array]]:
     return _pack_pointer(operands[0].pointer), operands

@@ -9,7 +9,9 @@ import numpy as np
 
 from lattice.codegen.load import SUM_BYTES
 from lattice.errors import InvalidTypeError, InvalidValueError
+from lattice.fields.expression import Expression
 from lattice.fields.field import Field
+from lattice.reduce.plain import as_field
 from lattice.reduce.requests import Result
 from lattice.runtime.array import Array
 from lattice.runtime.devices import Device
@@ -24,9 +26,11 @@ def checked_targets(
         raise InvalidTypeError(f"out must be a list of {len(results)} arrays, one for each result")
     targets = []
     for out, result in zip(outs, results, strict=True):
-        target = out._array if isinstance(out, Field) else wrap(out)
+        if isinstance(out, Expression) and not isinstance(out, Field):
+            raise InvalidTypeError("out is an expression, which has no memory: give an array")
+        target = out._array if isinstance(out, Field) else as_field(out)._operands[0]
         _check(target, result, device or target.device)
-        start, end = target.pointer, target.pointer + target.nbytes
+        start, end = target.pointer, target.pointer + result.nbytes
         for low, high in read:
             if low < end and start < high:
                 raise InvalidValueError("out overlaps an operand or another result: give it memory of its own")
@@ -47,8 +51,7 @@ def write(target: Array, values: Any) -> None:
 
 def _check(target: Array, result: Result, device: Device) -> None:
     # Leading extents of 1 let a number go into a slice of a longer array.
-    spare = max(len(target.shape) - len(result.shape), 0)
-    if target.shape != (1,) * spare + result.shape:
+    if target.shape != (1,) * (len(target.shape) - len(result.shape)) + result.shape:
         raise InvalidValueError(f"out has shape {target.shape}, and the result has shape {result.shape}")
     if target.dtype != result.dtype:
         raise InvalidTypeError(f"out has dtype {target.dtype}, and the result is {result.dtype}")

@@ -1,13 +1,15 @@
 """The shape of a reduction tree (see templates/reduce/tree.j2), and the memory that it needs."""
 
+import math
 from typing import NamedTuple
 
 from lattice.codegen.arguments import Member
-from lattice.codegen.index_map import even_chunk, floor_log2
+from lattice.codegen.index_map import Digit, ceil_div, even_chunk, floor_log2
 from lattice.codegen.load import SUM_BYTES
 from lattice.errors import InvalidValueError
-from lattice.reduce.tuning import CLUSTER_RULES
+from lattice.reduce.tuning import CLUSTER_RULES, MOST_BYTES_IN_ONE_STAGE
 from lattice.runtime.hardware import WARP
+from lattice.runtime.workspace import COUNTERS
 
 # Of an exact sum: the doubles of a running one, and the ledger that takes what they cannot hold.
 LIMBS, LEDGER_BYTES = 4, 704
@@ -16,6 +18,7 @@ _MOST_LEDGER_BYTES = 64 << 20
 _MOST_EXACT_TERMS = 2**36
 # The most that every GPU with clusters allows.
 _LARGEST_CLUSTER = 8
+_LEAST_IN_TWO_STAGES = 25
 
 
 class Tree(NamedTuple):
@@ -53,9 +56,15 @@ class Tree(NamedTuple):
         return partials * sum_bytes(self.exact) + self.ledger_bytes
 
     def members(self, threads: int, rows: int) -> dict[str, Member]:
-        """For the block and the grid: log2 of the number of lanes that combine one column together."""
-        layers = {"block_group_bits": rows, "grid_group_bits": self.splits // self.cluster}
-        return {name: floor_log2(max(1, min(WARP, threads // self.columns, n))) for name, n in layers.items()}
+        """The grid layer's first stage, and for it and the block layer log2 of the lanes that share a column."""
+        count = band = self.splits // self.cluster
+        if count * self.columns * sum_bytes(self.exact) > MOST_BYTES_IN_ONE_STAGE:
+            band = math.isqrt(count - 1) + 1
+        if self.tiles_per_launch * (ceil_div(count, band) + 1) > COUNTERS or count < _LEAST_IN_TWO_STAGES:
+            band = count
+        layers = {"block_group_bits": rows, "grid_group_bits": band}
+        bits = {name: floor_log2(max(1, min(WARP, threads // self.columns, n))) for name, n in layers.items()}
+        return {**bits, "band": Digit(band, ceil_div(count, band))}
 
 
 def sum_bytes(exact: bool) -> int:

@@ -63,6 +63,8 @@ class FoldTuning:
     # A sum is cut into one wave of blocks, or into this many if it is long or one wave would be uneven.
     waves: int = 4
     many_waves_bytes: int = 2 << 30
+    # A tile of lines reads this much at each place.
+    adjacent_bytes: int = 512
     # What exact additions take, beside the running sums.
     exact_registers: int = 24
     # The running sums that a core keeps of each column.
@@ -75,6 +77,10 @@ class FoldTuning:
 
 def fold_tuning(cuda: bool) -> FoldTuning:
     return FoldTuning() if cuda else FoldTuning(least_block_bytes=128 << 10, waves=8, many_waves_bytes=0)
+
+
+# One block would take too long to add more partial sums than this, so several add a band each first.
+MOST_BYTES_IN_ONE_STAGE = 64 << 10
 
 
 class ClusterRule(NamedTuple):

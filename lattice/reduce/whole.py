@@ -6,14 +6,13 @@ from typing import Any
 from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields import rules
 from lattice.fields.expression import Expression, apply
-from lattice.reduce.choices import Choices
-from lattice.reduce.plain import mixture, plain_operand, plain_operands
+from lattice.fields.field import Field
+from lattice.reduce.plain import as_field, as_fields, in_one_shape, mixture
 from lattice.reduce.reduction import Reduction
 from lattice.reduce.requests import OPERANDS, WEIGHTED, Request
 from lattice.runtime.recent import remember
 
 _LISTS = (list, tuple)
-_ALONE = {(op, n): (Request(op, n),) for op, count in OPERANDS.items() for n in (count, count + 1)}
 _EXAMPLE = '[("inner", a, b), ("norm2", r), ("max", abs(r))]'
 
 
@@ -83,47 +82,47 @@ def reduce_many(
 
 def _each(op: str, values: tuple[Any, ...], out: Any, reproducible: Any, cluster: Any) -> Any:
     """One reduction, or one for each place in the lists among `values`."""
-    alone = _ALONE[op, len(values)]
     for value in values:
-        if isinstance(value, _LISTS):
+        if type(value) is not Field and isinstance(value, _LISTS):
             break
     else:
-        return _reduce(alone, values, None if out is None else [out], reproducible, cluster)[0]
+        return _reduce(op, values, None if out is None else [out], reproducible, cluster)[0]
     count, *others = sorted({len(value) for value in values if isinstance(value, _LISTS)})
     if others:
         raise InvalidValueError(f"the lists have {count} and {others[0]} members: give them one length")
     members = [value[n] if isinstance(value, _LISTS) else value for n in range(count) for value in values]
-    return _reduce(alone * count, members, out, reproducible, cluster)
+    return _reduce((Request(op, len(values)),) * count, members, out, reproducible, cluster)
 
 
 def _reduce(
-    requests: tuple[Request, ...], values: Sequence[Any], outs: Any, reproducible: Any, cluster: Any
+    wanted: str | tuple[Request, ...], values: Sequence[Any], outs: Any, reproducible: Any, cluster: Any
 ) -> list[Any]:
+    """Every microsecond here shows in a small reduction's time, so no expression is built for a known call."""
     if not values:
         raise InvalidValueError("the list is empty, so there is nothing to reduce")
-    whole = values[0]
-    plain = not isinstance(whole, Expression)
-    if len(values) == 1:
-        whole = plain_operand(whole) if plain else whole
-    elif plain:
-        whole = apply(rules.together, None, *plain_operands(requests, values))
-    else:
-        for value in values:
-            if not isinstance(value, Expression):
-                raise mixture()
-        whole = apply(rules.together, None, *values)
-    form, key = whole._form, (requests, plain, reproducible, cluster)
+    if plain := not isinstance(values[0], Expression):
+        values = as_fields(values) if len(values) > 1 else (as_field(values[0]),)
+    first = values[0]
+    operands = first._operands
+    key: tuple[Any, ...] = (wanted, reproducible, cluster)
+    for value in values[1:]:
+        if not isinstance(value, Expression):
+            raise mixture()
+        key += (value._form,)
+        for operand in value._operands:
+            if operand not in operands:
+                operands += (operand,)
+            key += (operands.index(operand),)
     try:
-        reduction = form.calls.get(key)
+        reduction = first._form.calls.get(key)
     except TypeError:
         reduction = None
     if reduction is None:
-        # An empty array has no device, and goes with any choice of cluster.
-        is_empty = plain and form.device is None
-        choices = Choices.checked(form.device, None, reproducible, None if is_empty and cluster is True else cluster)
-        reduction = remember(form.calls, key, Reduction(form, requests, plain, choices))
+        requests = (Request(wanted, len(values)),) if isinstance(wanted, str) else wanted
+        whole = apply(rules.together, None, *(in_one_shape(requests, values) if plain else values))
+        reduction = remember(first._form.calls, key, Reduction(whole, requests, plain, reproducible, cluster))
     if outs is None:
-        results: list[Any] = reduction.to_host(whole._operands)
+        results: list[Any] = reduction.to_host(operands)
         return results
-    reduction.into(whole._operands, outs)
+    reduction.into(operands, outs)
     return list(outs)

@@ -1,8 +1,9 @@
 """Wraps other libraries' arrays where they lie. None of those libraries is imported unless the user has."""
 
+import dataclasses
 import functools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,19 @@ from lattice.runtime.devices import cuda_back_end
 def wrap(source: Any) -> Array:
     """An array with no elements has no place in memory, and counts as being on the CPU."""
     return _wrapper(source.__class__)(source)
+
+
+@functools.lru_cache(maxsize=64)
+def identifier(kind: type) -> Callable[[Any], Hashable] | None:
+    """For CuPy and PyTorch, a quick function whose results are equal only if the arrays are wrapped alike."""
+    wrapper = _wrapper(kind)
+    return _cupy_identity if wrapper is _from_cupy else _torch_identity if wrapper is _from_torch else None
+
+
+def unowned(array: Array) -> Array:
+    """For one with an `identifier`: the same, but keeping nothing alive. It is valid while its identity is in use."""
+    stream = _stream_of(_wrapper(array.owner.__class__), array.device.ordinal) if array.device.cuda else None
+    return dataclasses.replace(array, owner=None, producer=stream)
 
 
 def refuse_masked(kind: type) -> None:
@@ -53,19 +67,32 @@ def _from_numpy(source: np.ndarray[Any, Any]) -> Array:
 
 
 def _from_cupy(source: Any) -> Array:
-    """What the array's interface would say, at a fraction of the cost."""
-    memory, shape, dtype = source.data, source.shape, supported_dtype(source.dtype)
-    if 0 in shape:
-        return _from_numpy(np.empty(shape, dtype))
-    pointer, producer = memory.ptr, _cupy_stream(memory.device_id)
-    gpu = cuda_back_end().gpu_holding(pointer)
-    return Array(gpu, pointer, shape, source.strides, dtype, source, False, False, False, producer)
+    # The same stream that the array's interface would name, at a fraction of the cost.
+    return _from_cuda_interface(source, _stream_of(_from_cupy, source.data.device_id))
+
+
+def _cupy_identity(source: Any) -> Hashable:
+    memory = source.data
+    return memory.ptr, memory.device_id, source.shape, source.strides, source.dtype
+
+
+def _torch_identity(source: Any) -> Hashable:
+    try:
+        place = source.data_ptr(), source.get_device()
+        return place, source.shape, source.stride(), source.dtype, source.is_conj(), source.is_neg()
+    except RuntimeError:
+        # No dense tensor, which wrapping it will say.
+        return None
 
 
 @functools.cache
-def _cupy_stream(ordinal: int) -> Callable[[], int]:
-    current_stream = sys.modules["cupy"].cuda.get_current_stream
-    return lambda: current_stream(ordinal).ptr
+def _stream_of(wrapper: Callable[[Any], Array], ordinal: int) -> Callable[[], int]:
+    """Gives the stream that a library now works on."""
+    if wrapper is _from_cupy:
+        current_stream = sys.modules["cupy"].cuda.get_current_stream
+        return lambda: current_stream(ordinal).ptr
+    # torch.cuda.current_stream() builds an object, which takes a quarter as long as a small slice sum.
+    return functools.partial(sys.modules["torch"]._C._cuda_getCurrentRawStream, ordinal)
 
 
 def _from_cuda_interface(source: Any, producer: Callable[[], int] | None = None) -> Array:
@@ -98,7 +125,7 @@ def _from_torch(source: Any) -> Array:
         raise InvalidTypeError(
             f"expected a dense tensor on the CPU or a CUDA device, got {source.layout} on {source.device}"
         )
-    shape, dtype, strides = _torch_geometry(source.shape, source.dtype, source.stride())
+    shape, dtype = tuple(source.shape), supported_dtype(str(source.dtype).removeprefix("torch."))
     if 0 in shape:
         return _from_numpy(np.empty(shape, dtype))
     # An alias keeps the storage alive even if the tensor is later pointed at another.
@@ -106,24 +133,16 @@ def _from_torch(source: Any) -> Array:
     address, ordinal = tensor.data_ptr, tensor.get_device()
     if not (pointer := address()):
         raise InvalidValueError("the tensor has no storage: pass a plain tensor")
-    # torch.cuda.current_stream() builds an object, which takes a quarter as long as a small slice sum.
-    current_stream = torch._C._cuda_getCurrentRawStream if on_gpu else None
+    current_stream = _stream_of(_from_torch, ordinal) if on_gpu else None
 
     def producer() -> int:
         if address() != pointer:
             raise _moved()
-        return current_stream(ordinal) if current_stream else 0
+        return current_stream() if current_stream else 0
 
     device = cuda_back_end().numbered_gpu(ordinal) if on_gpu else CPU
+    strides = tuple([stride * dtype.itemsize for stride in tensor.stride()])
     return Array(device, pointer, shape, strides, dtype, tensor, False, tensor.is_conj(), tensor.is_neg(), producer)
-
-
-@functools.lru_cache(maxsize=1024)
-def _torch_geometry(
-    shape: Iterable[int], torch_dtype: Any, steps: tuple[int, ...]
-) -> tuple[tuple[int, ...], np.dtype[Any], tuple[int, ...]]:
-    dtype = supported_dtype(str(torch_dtype).removeprefix("torch."))
-    return tuple(shape), dtype, tuple(step * dtype.itemsize for step in steps)
 
 
 def _from_jax(source: Any) -> Array:

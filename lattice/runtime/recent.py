@@ -4,11 +4,10 @@ from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 
-_MOST_ENTRIES = 64
 
-
-def remember(entries: dict[Any, Value], key: Any, value: Value) -> Value:
-    for oldest in list(entries)[: 1 - _MOST_ENTRIES]:
+def remember(entries: dict[Any, Value], key: Any, value: Value, most: int = 64) -> Value:
+    # Half at a time, so that a stream of new keys does not copy the list for each.
+    for oldest in list(entries)[: most // 2] if len(entries) >= most else ():
         entries.pop(oldest, None)
     entries[key] = value
     return value

@@ -83,7 +83,7 @@ class Gpu:
         try:
             try:
                 context.push()
-                stream = self._order_after(*arrays)
+                stream = self._order_after(arrays)
                 # Threads with streams of their own wait in the driver, where they leave Python free.
                 if watched is None or stream or watched.size > MOST_WATCHED_WORDS:
                     watched = None
@@ -107,17 +107,19 @@ class Gpu:
 
         The kernels go on the default stream. All our later work follows that, so their scratch needs no guard.
         """
-        streams = {array.producer() for array in arrays if array.producer}
-        if chosen := chosen_stream.get():
-            streams.add(chosen.handle)
-        others = streams - {0, LEGACY_STREAM}
+        chosen = chosen_stream.get()
+        others = {chosen.handle} if chosen and chosen.handle > LEGACY_STREAM else set()
+        for array in arrays:
+            # These may be in use on streams that we cannot name.
+            if array.exported or array.jax_array is not None:
+                return self.run(jobs, arrays)
+            if array.producer and (stream := array.producer()) > LEGACY_STREAM:
+                others.add(stream)
         context = self.context
         try:
             try:
                 context.push()
-                # These may be in use on streams that we cannot name, or cannot join.
-                unknown = any(array.exported or array.jax_array is not None for array in arrays)
-                if unknown or not all(map(self._owns_stream, others)):
+                if others and not all(map(self._owns_stream, others)):
                     return self.run(jobs, arrays)
                 for stream in others:
                     order_streams(stream, LEGACY_STREAM)
@@ -155,7 +157,7 @@ class Gpu:
     def wait_for(self, array: Array) -> None:
         """Returns when the work that is known to write `array` is done."""
         with self.context.current():
-            if stream := self._order_after(array):
+            if stream := self._order_after([array]):
                 wait_for_stream(stream.handle)
             wait_for_stream(LEGACY_STREAM)
 
@@ -186,7 +188,7 @@ class Gpu:
 
         return GPUArray(array.shape, array.dtype, base=array, gpudata=array.pointer, strides=array.strides)
 
-    def _order_after(self, *arrays: Array) -> Any:
+    def _order_after(self, arrays: Iterable[Array]) -> Any:
         """Waits for whatever uses the arrays that the launch would not wait for, and gives its stream.
 
         None is the legacy default stream, which itself waits for every stream not created non-blocking.
