@@ -4,7 +4,6 @@ import json
 import math
 import sys
 from fractions import Fraction
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ import lattice as lt
 import lattice.reduce.fold
 import lattice.reduce.stored
 from lattice import qcd
+from lattice.reduce.tree import LEDGER_BYTES
 from lattice.runtime.devices import find_device
 from tests import oracle
 from tests.expressions import assert_close, dense, field_of, fourier_sums, refused, rolled, sample, site_einsum, widened
@@ -222,6 +222,18 @@ def test_the_terms_of_inner_products_and_norms(device, layouts):
     assert_bits(largest, y.imag.max())
 
 
+@pytest.mark.parametrize("value", [0.0, math.nan])
+def test_an_extreme_has_the_same_sign_in_every_view(device, value):
+    # The two signs compare as equal or not at all, so their order in memory must not decide between them.
+    values = np.array([[-1, value], [-value, -1]])
+    found = [
+        lt.reduce_many([("max", oracle.place(view, device)), ("min", oracle.place(negated, device))], reproducible=True)
+        for view, negated in [(values, -values), (np.asfortranarray(values), np.asfortranarray(-values))]
+    ]
+    np.testing.assert_array_equal(found[0], [value, value])
+    assert_bits(*found)
+
+
 def test_integer_sums_stay_integers(device):
     values = oracle.random_values(EXTENTS, (), "int64") * 2**12 + 1
     field = field_of(values, device)
@@ -375,12 +387,10 @@ def test_flushing_subnormals_has_no_say_and_is_left_on(run_python, tmp_path):
 def test_more_results_than_one_launch_has_ledgers_for(device, stored):
     values = spread((100_003, 6), 600)
     values[:, 3] = -values[:, 0]
-    field, backend = field_of(values, device, dimensions=2), type(find_device(device))
+    field = field_of(values, device, dimensions=2)
     operand = field if stored else lt.shift(field, 0)
-    with mock.patch.object(backend, "run", autospec=True, side_effect=backend.run) as run:
-        assert_bits(lt.slice_sum(operand, reproducible=True), fsum(values, [1]))
-    assert len(run.call_args.args[1]) > 1
-    assert lt.explain(operand, reproducible=True).scratch_bytes <= 64 << 20
+    assert lt.explain(operand, reproducible=True).scratch_bytes <= 64 << 20 < len(values) * LEDGER_BYTES
+    assert_bits(lt.slice_sum(operand, reproducible=True), fsum(values, [1]))
     assert_bits(totals(ROUNDINGS["subnormal after cancellation"], device), [3 * TINY] * 3)
 
 

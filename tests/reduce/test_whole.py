@@ -1,6 +1,5 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -302,7 +301,8 @@ def test_a_dense_array_of_more_than_2_to_the_31_elements():
     cupy = pytest.importorskip("cupy")
     count, marks = 2**31 + 11, {0: 10, 2**31 - 1: 100, 2**31: -1000, 2**31 + 10: 10000}
     # In our own memory, which CuPy's pool would keep from the later tests.
-    array = cupy.asarray(lt.Lattice((count,)).zeros(dtype="float32", device="gpu"))
+    field = lt.Lattice((count,)).zeros(dtype="float32", device="gpu")
+    array = cupy.asarray(field)
     array[:] = 1
     for index, value in marks.items():
         array[index] = value
@@ -403,19 +403,29 @@ def test_integer_overflow_raises(device, function, rows):
     assert function(*(integers([3], device) for _ in rows)) == (3 if function is lt.sum else 9)
 
 
-def test_every_call_is_one_launch(device):
-    # Long enough for several blocks.
-    (a, _), (b, _), (c, _) = (sample(device, (3,), seed=seed, extents=(22, 26, 18, 4)) for seed in range(3))
-    whole, backend = integers([1, 2], device), type(find_device(device))
+def test_every_call_is_one_launch(device, monkeypatch):
+    backend, starts = type(find_device(device)), []
+    starter = backend.starter
+
+    def counted(*arguments):
+        start = starter(*arguments)
+        return lambda *own: (starts.append(start), start(*own))[1]
+
+    # Long enough for several blocks, and of extents for which no other test has prepared a call.
+    extents = (22, 26, 14, 6)
+    a, b, c = (sample(device, (3,), seed=seed, extents=extents)[0] for seed in range(3))
+    whole, out = sample(device, (), "int64", extents=extents)[0], lt.Lattice((1,)).zeros(device=device)
+    monkeypatch.setattr(backend, "starter", counted)
     for call in [
         lambda: lt.sum(a),
         lambda: lt.sum(whole),
         lambda: lt.inner([a, b], c),
+        lambda: lt.inner(a, b, out=out),
         lambda: lt.reduce_many([("sum", a), ("norm2", b), ("max", abs(lt.shift(c, 0)))], reproducible=True),
     ]:
-        with mock.patch.object(backend, "run", autospec=True, side_effect=backend.run) as run:
-            call()
-        assert [len(own.args[1]) for own in run.call_args_list] == [1]
+        starts.clear()
+        call()
+        assert len(starts) == 1
 
 
 def test_a_result_is_the_callers_own_and_follows_the_data():
