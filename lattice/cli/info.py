@@ -43,15 +43,16 @@ def _version(command: list[str], keyword: str) -> str:
 
 
 def _gpus() -> str:
-    back_end, lines = cuda_back_end(), []
+    back_end, lines, any_works = cuda_back_end(), [], False
     for ordinal in range(back_end.gpu_count()):
         try:
             gpu = back_end.numbered_gpu(ordinal)
             working_device(gpu.name)
             lines.append(f"{gpu.name} {gpu.description}, {gpu.arch}, {format_bytes(gpu.total_bytes)}: works")
+            any_works = True
         except lattice.LatticeError as error:
             lines.append(f"gpu:{ordinal} cannot be used: {error}")
-    if not any(line.endswith(": works") for line in lines):
+    if not any_works:
         raise lattice.DeviceError("\n".join(lines))
     return "\n".join(lines)
 

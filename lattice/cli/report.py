@@ -1,5 +1,6 @@
 """Prints results, for people or as JSON."""
 
+import functools
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -60,12 +61,14 @@ class Report:
     explanation: Explanation
     sums: NDArray[Any]
 
-    @property
+    @functools.cached_property
     def link_trace(self) -> NDArray[np.float64] | None:
         """A mean over the stored links: a checkerboard has half the lattice's."""
         if self.subject.gauge is None:
             return None
-        traces: NDArray[np.float64] = np.einsum("tmii->t", self.sums.real)
+        # One entry after another, as NumPy's own order of additions depends on the processor.
+        diagonals = self.sums.real.diagonal(axis1=2, axis2=3).reshape(len(self.sums), -1)
+        traces: NDArray[np.float64] = functools.reduce(np.add, diagonals.T)
         return traces / (math.prod(self.subject.field.shape) / 3 / len(traces))
 
     def print_json(self) -> None:

@@ -90,9 +90,8 @@ def flat_traversal(lowering: Lowering, tuning: TileTuning) -> Traversal:
     """A block for each tile. A GPU's thread loads several points before it computes any."""
     steps = _FLAT_CPU_STEPS
     if tuning.cuda:
-        sizes = [source.storage.dtype.itemsize for source in lowering.sources if source.storage]
-        wanted = tuning.flat_bytes * min(len(sizes), tuning.flat_arrays)
-        steps = tuning.flat_threads * min(max(wanted // max(sum(sizes), 1), 1), _MOST_POINTS)
+        point_bytes = sum(source.storage.dtype.itemsize for source in lowering.sources if source.storage)
+        steps = tuning.flat_threads * min(max(tuning.flat_bytes // max(point_bytes, 1), 1), _MOST_POINTS)
     return Traversal((), 1, (Piece(0, lowering.space.extents[0]),), steps, steps)
 
 

@@ -19,10 +19,9 @@ class TileTuning:
     tile_side: int = 4
     # What a thread has in flight where all the arrays lie alike.
     flat_bytes: int = 64
-    flat_arrays: int = 1
-    flat_spare_registers: int = 24
     flat_threads: int = 256
     flat_resident_threads: int = 1024
+    flat_spare_registers: int = 24
     # Places far apart that a tile reads side by side, each in order: a CPU's prefetcher follows those best.
     streams: int = 1
     # A tile fills up to this much, so that several blocks take turns on a multiprocessor.

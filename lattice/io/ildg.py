@@ -32,7 +32,8 @@ def read_ildg(file: BinaryIO, extents: tuple[int, ...] | None, dtype: np.dtype[A
 
     checksum = _checksum_record(records, data)
     names = ("suma", "sumb")
-    stated = checksum and [stated_checksum(name, _tag(checksum.text(file), name, _CHECKSUM)) for name in names]
+    text = checksum.text(file) if checksum else None
+    stated = None if text is None else [stated_checksum(name, _tag(text, name, _CHECKSUM)) for name in names]
     sums = [0, 0]
 
     def add_sites(first: int, raw: NDArray[np.uint8]) -> None:

@@ -1,5 +1,6 @@
 """Plans a *fold*: an expression's kernel that ends in the reduction tree, and so needs no second launch."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -150,7 +151,8 @@ def _traversal(
     lowering: Lowering, body: Body, kept: Sequence[int], doubles: int, tuning: TileTuning, own: FoldTuning
 ) -> Traversal:
     """A tile takes as many lines as lie among the sites closest to each other in memory."""
-    pieces, seats = read_order(lowering, body), most_seats(body, tuning, SUM_BYTES * max(doubles, _MOST_TILE_SUMS))
+    smaller = dataclasses.replace(tuning, tile_bytes=int(tuning.tile_bytes * own.tile_share))
+    pieces, seats = read_order(lowering, body), most_seats(body, smaller, SUM_BYTES * max(doubles, _MOST_TILE_SUMS))
     lines = tuple(piece for piece in pieces if piece.dimension in kept) or _NO_DIGITS
     march = tuple(piece for piece in pieces if piece.dimension not in kept) or _NO_DIGITS
     reads = fields_read(lowering, body)

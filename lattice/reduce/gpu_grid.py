@@ -37,17 +37,22 @@ class Thread:
     def of(cls, load: Load, runs: list[Run], parities: int, exact: bool, tuning: GpuTuning) -> "Thread":
         lanes = load.elements if runs and runs[0].kept else 1
         # A value that is assembled from pieces takes a register for each piece.
-        register_bytes = max(load.nbytes, 4 * load.nbytes // load.unit)
+        register_bytes = parities * max(load.nbytes, 4 * load.nbytes // load.unit)
         limbs = LIMBS if exact else 1
         word_doubles = lanes * load.parts * parities * limbs
         most_words = min(_LOADED_BYTES // register_bytes, _SUMS_PER_THREAD // word_doubles, _WORDS_PER_THREAD)
         words = even_chunk(size_of(by_role(runs)[2]), most_words)
-        wanted = tuning.exact_bytes_in_flight if exact else tuning.bytes_in_flight
-        in_flight = max(1, min(_MOST_IN_FLIGHT // parities, wanted // (words * register_bytes)))
         doubles = words * word_doubles
-        resident = 256 if doubles > 8 or load.unit < 4 else 512 if doubles > 4 else 1024
         if exact:
-            resident = 256 if doubles > 16 or load.unit < 4 else tuning.exact_threads
+            # A thread that needs all the registers it can have makes up for it with twice the loads.
+            is_heavy = doubles * load.scalar_bytes > 64
+            resident = 256 if is_heavy or load.unit < 4 else 512
+            terms = words * parities * load.elements * load.parts
+            in_flight = tuning.exact_terms_in_flight * (2 if is_heavy and words == 1 and load.unit >= 4 else 1) // terms
+        else:
+            resident = 256 if doubles > 8 or load.unit < 4 else 512 if doubles > 4 else 1024
+            in_flight = tuning.bytes_in_flight // (words * register_bytes)
+        in_flight = max(1, min(_MOST_IN_FLIGHT // parities, in_flight))
         return cls(load, words, lanes, parities, in_flight, limbs, resident)
 
     @property
@@ -117,7 +122,8 @@ def _grid(
     seating = _seat_threads(runs, thread, adjacent_bytes)
     columns = seating.kept * thread.sums
     kept_tiles, chunks = ceil_div(kept_count, seating.kept), ceil_div(word_count, thread.words)
-    tiles, tile_bytes = kept_tiles * chunks, summed_count * seating.kept * thread.words * thread.load.nbytes
+    tiles = kept_tiles * chunks
+    tile_bytes = summed_count * thread.parities * seating.kept * thread.words * thread.load.nbytes
     if tiles <= (wave // 2 if nbytes >= tuning.many_waves_bytes else wave):
         splits = min(wave // tiles, tile_bytes // tuning.least_block_bytes)
     else:

@@ -61,7 +61,10 @@ def in_one_shape(requests: Sequence[Request], fields: Sequence[Expression]) -> I
 
 
 def mixture() -> InvalidTypeError:
-    return InvalidTypeError("fields go only with fields and expressions: wrap an array with lat.field(array)")
+    return InvalidTypeError(
+        "beside a field, every operand and weight is a field or an expression: wrap an array with lat.field(array), "
+        "and multiply the result by a number"
+    )
 
 
 def _check_broadcast(own: tuple[int, ...], shape: tuple[int, ...], is_weight: bool) -> None:

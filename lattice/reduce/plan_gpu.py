@@ -33,6 +33,7 @@ class _Variant:
     geometry: tuple[str, ...]
     wide: bool
     keeps_words: bool
+    in_pairs: bool
     cluster: int
 
 
@@ -41,6 +42,7 @@ def plan_gpu(problem: Problem, path: Path, choices: Choices, tuning: GpuTuning) 
     if path == "large":
         element_runs = _in_result_order(problem, element_runs)
     load, runs = _widest_load(problem, element_runs)
+    runs, partner = _in_pairs(runs)
     summed, kept, words = by_role(runs)
     summed_count, kept_count, word_count = size_of(summed), size_of(kept), size_of(words)
     exact = choices.reproducible
@@ -88,11 +90,12 @@ def plan_gpu(problem: Problem, path: Path, choices: Choices, tuning: GpuTuning) 
         **tree.members(threads, seating.rows),
         parity=problem.parity,
         parity_step=parity_step,
+        **({} if partner is None else {"partner": partner}),
         kept_step=kept_step,
         **(word_members if words else {}),
     )
     wide = max(summed_count, kept_count * word_count) >= NARROW_INDEX_LIMIT
-    variant = _Variant(load, thread, declarations, wide, bool(words), tree.cluster)
+    variant = _Variant(load, thread, declarations, wide, bool(words), partner is not None, tree.cluster)
     program = Program("reduce", "slice_sum", True, variant, exact)
     launch = Launch(program, geometry, tree.blocks, threads, tree.columns * pitch * sum_bytes(exact))
     return Plan(path, launch, result, tree)
@@ -104,6 +107,17 @@ def _in_result_order(problem: Problem, runs: list[Run]) -> list[Run]:
         return runs
     kept = sorted((replace(axis, word=False) for axis in problem.axes if axis.kept), key=lambda axis: -axis.kept_as[0])
     return [*by_role(runs)[0], *kept]
+
+
+def _in_pairs(runs: list[Run]) -> tuple[list[Run], int | None]:
+    """Where parity decides the slice, a thread takes neighbours two at a time, and so has one of each.
+
+    Gives the runs of the first sites of the pairs, and the bytes from there to the second ones.
+    """
+    for n, run in enumerate(runs):
+        if run.parity:
+            return [*runs[:n], Run(run.extent // 2, 2 * run.stride), *runs[n + 1 :]], run.stride
+    return runs, None
 
 
 def _widest_load(problem: Problem, runs: list[Run]) -> tuple[Load, list[Run]]:

@@ -18,7 +18,7 @@ _MOST_LEDGER_BYTES = 64 << 20
 _MOST_EXACT_TERMS = 2**36
 # The most that every GPU with clusters allows.
 _LARGEST_CLUSTER = 8
-_LEAST_IN_TWO_STAGES = 25
+_CROWDED_BLOCKS, _LEAST_IN_TWO_STAGES = 256, 25
 
 
 class Tree(NamedTuple):
@@ -82,4 +82,7 @@ def in_clusters(forced: bool | None, tiles: int, splits: int, bytes_per_split: i
     if forced is None:
         forced = any(rule.holds(tiles * splits, splits, bytes_per_split) for rule in CLUSTER_RULES)
     size = max(2, min(_LARGEST_CLUSTER, 1 << floor_log2(splits))) if forced else 1
+    if size > 2 and tiles * splits >= _CROWDED_BLOCKS:
+        # A cluster must fit one group of multiprocessors, so a full wave has fewer blocks.
+        splits -= splits // 8
     return size, max(size, splits - splits % size)

@@ -29,9 +29,8 @@ class GpuTuning:
     least_wave_block_bytes: int = 256 << 10
     # From this size on, several waves also beat one that is only part full.
     many_waves_bytes: int = 2 << 30
-    # Exact sums are busy with arithmetic while their loads are on the way.
-    exact_bytes_in_flight: int = 64
-    exact_threads: int = 512
+    # An exact sum holds its terms until they are all added, and more of them would spill.
+    exact_terms_in_flight: int = 16
 
 
 @dataclass(frozen=True)
@@ -61,14 +60,16 @@ class FoldTuning:
     # A block reads at least this much.
     least_block_bytes: int = 32 << 10
     # A sum is cut into one wave of blocks, or into this many if it is long or one wave would be uneven.
-    waves: int = 4
-    many_waves_bytes: int = 2 << 30
+    waves: int = 16
+    many_waves_bytes: int = 768 << 20
+    # The share of a usual tile that is left beside the running sums.
+    tile_share: float = 0.75
     # A tile of lines reads this much at each place.
     adjacent_bytes: int = 512
     # What exact additions take, beside the running sums.
     exact_registers: int = 24
     # The running sums that a core keeps of each column.
-    lanes: int = 16
+    lanes: int = 32
 
     def splits(self, tiles: int, nbytes: int, wave: int) -> int:
         waves = self.waves if nbytes >= self.many_waves_bytes or 8 * tiles > wave else 1

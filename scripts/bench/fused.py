@@ -67,6 +67,12 @@ def sums(S: lt.Field, U: lt.Field) -> Iterator[Work]:
         yield work(f"{name}, einsum", einsum, target / large, *meson_peers(*stacks, momenta))
         yield work(f"{name}, mesons", functools.partial(lt.qcd.mesons, S, channels, momenta), target / large)
 
+    # What further momenta cost.
+    for count, momenta in ((1, many[1:2]), (len(many), many)):
+        for channels in (diagonal[-1:], diagonal):
+            call = functools.partial(lt.qcd.mesons, S, channels, momenta)
+            yield work(f"{len(channels)} channels x {count}, mesons", call, 2500 / large)
+
     def traces() -> Any:
         backward = g5 @ lt.adj(S) @ g5
         return lt.slice_sum([lt.trace(backward @ gamma(a) @ S @ gamma(b)) for a, b in diagonal], momenta=few)

@@ -170,7 +170,7 @@ def test_splits_become_a_multiple_of_the_cluster():
         size, splits = in_clusters(forced, tiles, wanted, 64)
         assert size in {True: SIZES, False: [1], None: [1, *SIZES]}[forced]
         assert splits % size == 0
-        assert max(wanted - size + 1, 1) <= splits <= max(wanted, size)
+        assert max(wanted * 7 // 8 - size + 1, 1) <= splits <= max(wanted, size)
 
 
 def assert_fits(tree, launch, forced, shared_bytes):
