@@ -11,7 +11,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -55,8 +54,8 @@ def programs() -> dict[Program, str]:
     for number, storage in enumerate(storages()):
         name = f"{storage.extents} {storage.layout} {storage.site} {storage.dtype}"
         for axis, path in itertools.product((0, 2), _PATHS):
-            found[stored(storage, axis, Choices(path, cluster=False))] = f"{name}, axis {axis}, {path}"
-        choices = Choices(_PATHS[number % 2], reproducible=storage.dtype.kind != "i", cluster=number % 4 > 1)
+            found[stored(storage, axis, Choices(path))] = f"{name}, axis {axis}, {path}"
+        choices = Choices(_PATHS[number % 2], reproducible=storage.dtype.kind != "i")
         found[stored(storage, number % 3, choices)] = f"{name}, axis {number % 3}, {choices}"
     return found | expression_programs()
 
@@ -92,7 +91,6 @@ def reduction_work() -> Iterator[tuple[str, Callable[[], object]]]:
     weight, singles, whole = lattice.zeros(dtype=float), np.zeros(10**6, "float32"), np.zeros(10**6, "int32")
     mixed = [("inner", S, Q), ("norm2", S), ("max", abs(Q))]
     for exact in (False, True):
-        choices: dict[str, Any] = {"reproducible": exact, "cluster": not exact}
         calls: dict[str, functools.partial[object]] = {
             "norm of singles": functools.partial(lt.norm2, singles),
             "inner product of complex singles": functools.partial(lt.inner, singles.view("F"), whole.view("F")),
@@ -102,7 +100,10 @@ def reduction_work() -> Iterator[tuple[str, Callable[[], object]]]:
             "weighted inner product": functools.partial(lt.inner, S, Q, weight),
             "sum of a product": functools.partial(lt.sum, S @ Q),
         }
-        yield from ((f"{name}, {choices}", functools.partial(call, **choices)) for name, call in calls.items())
+        yield from (
+            (f"{name}, reproducible={exact}", functools.partial(call, reproducible=exact))
+            for name, call in calls.items()
+        )
     yield "maximum of singles", lambda: lt.max(singles)
     yield "minimum of strided integers", lambda: lt.min(whole[::3])
     yield "reproducible mesons", lambda: qcd.mesons(S, "all", lt.momenta(1), reproducible=True)
@@ -116,7 +117,6 @@ def expression_programs() -> dict[Program, str]:
         mock.patch("lattice.reduce.fused.tile_tuning", return_value=TileTuning()),
         mock.patch("lattice.fields.store.tile_tuning", return_value=TileTuning()),
         mock.patch("lattice.reduce.fold.tile_tuning", return_value=TileTuning()),
-        mock.patch.object(CPU, "has_clusters", True),
         mock.patch.object(CPU, "starter") as starter,
         np.errstate(all="ignore"),
     ):
@@ -148,11 +148,7 @@ def complaint(program: Program, arch: str) -> str:
 
 def main() -> None:
     named = programs()
-    jobs = [
-        (program, arch)
-        for program, arch in itertools.product(named, ARCHITECTURES)
-        if arch == ARCHITECTURES[-1] or "__cluster_dims__" not in program.source()
-    ]
+    jobs = list(itertools.product(named, ARCHITECTURES))
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         complaints = list(threads.map(lambda job: complaint(*job), jobs))
     for (program, arch), text in zip(jobs, complaints, strict=True):

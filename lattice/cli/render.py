@@ -51,7 +51,7 @@ def render(
         shape = positive_integers(parse_integers(site, f"--site, unless one of {', '.join(_OBJECTS)},"), "site shape")
     storage = Storage.contiguous(parse_extents(extents), parse_layout(layout), shape, supported_dtype(dtype))
     number = resolve_axis(parse_axis(axis), len(storage.extents))
-    plan = plan_slice_sum(storage, number, Choices(checked_path(path), cluster=False), _TUNINGS[device.lower()])
+    plan = plan_slice_sum(storage, number, Choices(checked_path(path)), _TUNINGS[device.lower()])
     print(
         f"// The {plan.path} path for {storage.dtype} sites of shape {shape} in {storage.layout}, along axis {number}."
     )

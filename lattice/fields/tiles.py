@@ -76,7 +76,6 @@ class _Variant:
     places: tuple[_Place, ...]
     fetches: tuple[_Fetch, ...]
     block: block_shape.BlockShape
-    cluster: int
     random: bool
     sink: Sink
 
@@ -172,7 +171,6 @@ class TilePlanner:
             places=places,
             fetches=self._fetches,
             block=block,
-            cluster=traversal.cluster,
             random=any("philox" in line for routine in routines for line in routine.statements),
             sink=sink,
         )
@@ -181,7 +179,9 @@ class TilePlanner:
         )
         batches = math.prod(self._space.extents[self._space.lattice_rank :])
         return TilePlan(
-            Launch(program, geometry, blocks, block.threads, self._shared_bytes(sink.cells_kept) * cuda),
+            Launch(
+                program, geometry, blocks, block.threads, self._shared_bytes(sink.cells_kept) * cuda, traversal.cluster
+            ),
             self.tables.array(),
             fields=tuple(source.operand for source in self._sources),
             scalars=tuple(lowering.scalars),

@@ -61,16 +61,16 @@ def explain(
     assert lattice
     if momenta is None and whole is field and (plan := plan_stored(whole._form, own.axis, own.choices)):
         storage = whole._form.detail.storage
-        path, launch, size, scratch_bytes = plan.path, plan.launch, plan.tree.cluster, plan.tree.scratch_bytes
+        path, launch, scratch_bytes = plan.path, plan.launch, plan.tree.scratch_bytes
         site_bytes, read_bytes = storage.site_bytes, storage.nbytes
     else:
         if own.is_folded():
             first = next(own.passes())
             tiles, tree, _ = own.fold(first._form).planned(first._operands)
-            size, scratch_bytes = tree.cluster, tree.scratch_bytes
+            scratch_bytes = tree.scratch_bytes
         else:
             chain = own.fused().planned(whole._operands).plan
-            tiles, size, scratch_bytes = chain.tiles, 1, SUM_BYTES * sum(chain.sizes)
+            tiles, scratch_bytes = chain.tiles, SUM_BYTES * sum(chain.sizes)
         path, launch = path or ("small" if tiles.tasks <= 1 else "large"), tiles.launch
         site_bytes, read_bytes = tiles.site_bytes, tiles.read_bytes
     site = whole.site_shape if whole is field else (sum(math.prod(member.site_shape) for member in own.members),)
@@ -84,7 +84,7 @@ def explain(
         result_shape=(*([len(own.momenta)] if own.momenta else []), lattice.extents[own.axis], *site),
         grid=launch.blocks,
         block=launch.threads,
-        cluster=size,
+        cluster=launch.cluster,
         shared_bytes=launch.shared_bytes,
         source=launch.program.source(),
     )

@@ -118,7 +118,9 @@ def plan_fold(
     tiles, split_bytes = tree.tiles_per_launch, tree.columns * sum_bytes(exact)
     splits = own.splits(tiles, planner.read_bytes * tiles // tree.tiles, tuning.processors * block.resident)
     splits = min(splits, ceil_div(count(traversal.march), traversal.steps), PARTIAL_BYTES // (tiles * split_bytes))
-    cluster, splits = in_clusters(choices.cluster, tiles, splits if tiles <= COUNTERS else 1, split_bytes)
+    cluster, splits = in_clusters(
+        choices.cluster, tiles, splits if tiles <= COUNTERS else 1, split_bytes, planner.read_bytes
+    )
     planner.traversal = traversal._replace(cluster=cluster).split(splits)
     tree = tree._replace(splits=planner.traversal.splits, cluster=cluster)
     planner.members |= tree.members(block.threads, rows)

@@ -124,13 +124,15 @@ def _grid(
     kept_tiles, chunks = ceil_div(kept_count, seating.kept), ceil_div(word_count, thread.words)
     tiles = kept_tiles * chunks
     tile_bytes = summed_count * thread.parities * seating.kept * thread.words * thread.load.nbytes
-    if tiles <= (wave // 2 if nbytes >= tuning.many_waves_bytes else wave):
+    # Exact sums are bound by arithmetic, so for them a multiprocessor with less to do is lost time.
+    is_uneven = thread.limbs > 1 and nbytes > tuning.short_sum_bytes and 8 * (wave % tiles) > wave
+    if tiles <= (wave // 2 if nbytes >= tuning.many_waves_bytes else wave) and not is_uneven:
         splits = min(wave // tiles, tile_bytes // tuning.least_block_bytes)
     else:
         splits = min(ceil_div(tuning.waves * wave, tiles), tile_bytes // tuning.least_wave_block_bytes)
     split_bytes = columns * thread.limbs * SUM_BYTES
     splits = min(splits, most_splits(nbytes, tiles * split_bytes) if tiles <= COUNTERS else 1)
-    cluster, splits = in_clusters(forced, tiles, splits, split_bytes)
+    cluster, splits = in_clusters(forced, tiles, splits, split_bytes, nbytes)
     span = ceil_div(summed_count, splits * seating.rows) * seating.rows
     return Grid(seating, columns, kept_tiles, chunks, ceil_div(summed_count, span * cluster) * cluster, span, cluster)
 

@@ -34,7 +34,6 @@ class _Variant:
     wide: bool
     keeps_words: bool
     in_pairs: bool
-    cluster: int
 
 
 def plan_gpu(problem: Problem, path: Path, choices: Choices, tuning: GpuTuning) -> Plan:
@@ -95,9 +94,9 @@ def plan_gpu(problem: Problem, path: Path, choices: Choices, tuning: GpuTuning) 
         **(word_members if words else {}),
     )
     wide = max(summed_count, kept_count * word_count) >= NARROW_INDEX_LIMIT
-    variant = _Variant(load, thread, declarations, wide, bool(words), partner is not None, tree.cluster)
+    variant = _Variant(load, thread, declarations, wide, bool(words), partner is not None)
     program = Program("reduce", "slice_sum", True, variant, exact)
-    launch = Launch(program, geometry, tree.blocks, threads, tree.columns * pitch * sum_bytes(exact))
+    launch = Launch(program, geometry, tree.blocks, threads, tree.columns * pitch * sum_bytes(exact), tree.cluster)
     return Plan(path, launch, result, tree)
 
 

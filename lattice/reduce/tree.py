@@ -64,7 +64,7 @@ class Tree(NamedTuple):
             band = count
         layers = {"block_group_bits": rows, "grid_group_bits": band}
         bits = {name: floor_log2(max(1, min(WARP, threads // self.columns, n))) for name, n in layers.items()}
-        return {**bits, "band": Digit(band, ceil_div(count, band))}
+        return {**bits, "cluster_bits": floor_log2(self.cluster), "band": Digit(band, ceil_div(count, band))}
 
 
 def sum_bytes(exact: bool) -> int:
@@ -76,11 +76,11 @@ def check_exact_terms(terms: int) -> None:
         raise InvalidValueError(f"a reproducible sum has at most 2**36 terms, got {terms:,}: take it in parts")
 
 
-def in_clusters(forced: bool | None, tiles: int, splits: int, bytes_per_split: int) -> tuple[int, int]:
-    """The blocks of a cluster, and `splits` made a multiple of that."""
+def in_clusters(forced: bool | None, tiles: int, splits: int, bytes_per_split: int, nbytes: int) -> tuple[int, int]:
+    """For a sum that reads `nbytes`: the blocks of a cluster, and `splits` made a multiple of that."""
     splits = max(splits, 1)
     if forced is None:
-        forced = any(rule.holds(tiles * splits, splits, bytes_per_split) for rule in CLUSTER_RULES)
+        forced = any(rule.holds(nbytes, tiles * splits, splits, splits * bytes_per_split) for rule in CLUSTER_RULES)
     size = max(2, min(_LARGEST_CLUSTER, 1 << floor_log2(splits))) if forced else 1
     if size > 2 and tiles * splits >= _CROWDED_BLOCKS:
         # A cluster must fit one group of multiprocessors, so a full wave has fewer blocks.

@@ -87,13 +87,21 @@ MOST_BYTES_IN_ONE_STAGE = 64 << 10
 class ClusterRule(NamedTuple):
     """Launches that are faster with clusters: each quantity lies in its range."""
 
+    bytes_read: range
     blocks: range
+    # For one tile of results: its blocks, and their partial sums.
     splits: range
-    # The partial sums that a tile's last block would add.
     partial_bytes: range
 
-    def holds(self, blocks: int, splits: int, bytes_per_split: int) -> bool:
-        return blocks in self.blocks and splits in self.splits and splits * bytes_per_split in self.partial_bytes
+    def holds(self, *quantities: int) -> bool:
+        return all(quantity in allowed for quantity, allowed in zip(quantities, self, strict=True))
 
 
-CLUSTER_RULES: tuple[ClusterRule, ...] = ()
+_ANY = range(1 << 62)
+# Everywhere else, a cluster's barriers and its place in the grid cost more than it saves.
+CLUSTER_RULES = (
+    # One cluster takes the place of the grid layer.
+    ClusterRule(bytes_read=range(32 << 20), blocks=range(256), splits=range(2, 9), partial_bytes=_ANY),
+    # Clusters shorten a long grid layer.
+    ClusterRule(bytes_read=range(32 << 20), blocks=range(288), splits=range(128, 288), partial_bytes=_ANY[40 << 10 :]),
+)

@@ -41,6 +41,8 @@ class Launch:
     blocks: int
     threads: int = 1
     shared_bytes: int = 0
+    # The blocks of a cluster.
+    cluster: int = 1
 
 
 @functools.cache

@@ -64,7 +64,7 @@ def test_slice_sums_of_stored_fields(device, cluster, extents, site, dtype, layo
         plan = lt.explain(field, axis, path=path, cluster=cluster)
         assert plan.cluster in (SIZES if cluster else [1])
         assert plan.grid % plan.cluster == 0
-        assert (f"in clusters of {plan.cluster}" in str(plan)) == ("__cluster_dims__" in plan.source) == cluster
+        assert (f"in clusters of {plan.cluster}" in str(plan)) == cluster
 
 
 @pytest.mark.parametrize("momenta", [None, [(0, 0, 0), (1, -2, 0)]], ids=["at rest", "momenta"])
@@ -167,7 +167,7 @@ def test_a_cluster_is_no_size(function, value):
 
 def test_splits_become_a_multiple_of_the_cluster():
     for forced, tiles, wanted in itertools.product([True, False, None], [1, 7, 500], range(70)):
-        size, splits = in_clusters(forced, tiles, wanted, 64)
+        size, splits = in_clusters(forced, tiles, wanted, 64, 1 << 20)
         assert size in {True: SIZES, False: [1], None: [1, *SIZES]}[forced]
         assert splits % size == 0
         assert max(wanted * 7 // 8 - size + 1, 1) <= splits <= max(wanted, size)

@@ -28,6 +28,8 @@ from lattice.runtime.workspace import Workspace
 _POINTER_CONTEXT = bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_CONTEXT
 _POINTER_DEVICE = bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 _DEFAULT_SHARED_BYTES = 48 << 10
+# CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, HEIGHT and DEPTH, for which PyCUDA has no names.
+_CLUSTER_SHAPE = (11, 12, 13)
 
 _primary: dict[int, "Gpu"] = {}
 _by_context: dict[int, "Gpu"] = {}
@@ -50,7 +52,7 @@ class Gpu:
         self.context = Context(context, self.name)
         self.memory = Memory(self.context, self.total_bytes)
         self.workspaces: list[Workspace] = []
-        self._functions: dict[Program, Any] = {}
+        self._functions: dict[tuple[Program, int], Any] = {}
         self._modules: list[Any] = []
         self._stand_in_streams: dict[int, Any] = {}
         _by_context[context.handle] = self
@@ -138,15 +140,19 @@ class Gpu:
         return array
 
     def _launcher(self, launch: Launch) -> Any:
-        program = launch.program
-        if program not in self._functions:
+        program, key = launch.program, (launch.program, launch.cluster)
+        if key not in self._functions:
+            # A cluster's size belongs to the loaded function, so one binary is loaded once for each.
             function = self.compile(program.source(), program.name, program.reproducible)
-            if launch.shared_bytes > _DEFAULT_SHARED_BYTES:
-                with self.context.current():
+            with self.context.current():
+                if launch.shared_bytes > _DEFAULT_SHARED_BYTES:
                     function.set_attribute(driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.shared_bytes)
-            self._functions[program] = function
+                if launch.cluster > 1:
+                    for attribute, size in zip(_CLUSTER_SHAPE, (launch.cluster, 1, 1), strict=True):
+                        function.set_attribute(driver.function_attribute(attribute), size)
+            self._functions[key] = function
         # This is what prepared_async_call ends in. Going there directly saves packing the arguments again.
-        return self._functions[program]._launch_kernel
+        return self._functions[key]._launch_kernel
 
     def compile(self, source: str, name: str, reproducible: bool = False) -> Any:
         with self.context.current():
