@@ -45,9 +45,9 @@ from lattice.reduce.explain import Explanation, explain
 from lattice.reduce.momenta import momenta
 from lattice.reduce.slice_sum import slice_sum
 from lattice.reduce.whole import inner, norm2, reduce_many
-from lattice.reduce.whole import maximum as max
-from lattice.reduce.whole import minimum as min
-from lattice.reduce.whole import total as sum
+from lattice.reduce.whole import max as max
+from lattice.reduce.whole import min as min
+from lattice.reduce.whole import sum as sum
 from lattice.runtime.devices import release_memory
 from lattice.runtime.streams import use_stream
 
@@ -57,6 +57,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 
+# Without max, min and sum, which would silently change what Python's own mean after `import *`.
 __all__ = [
     "Checkerboard",
     "ColourMatrix",
@@ -94,8 +95,6 @@ __all__ = [
     "io",
     "kernel",
     "log",
-    "max",
-    "min",
     "momenta",
     "multiply",
     "norm2",
@@ -108,7 +107,6 @@ __all__ = [
     "slice_sum",
     "sqrt",
     "stack",
-    "sum",
     "trace",
     "transpose",
     "use_stream",
@@ -126,4 +124,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "__version__", "max", "min", "sum"]

@@ -15,6 +15,13 @@ def test_every_folder_is_listed_for_the_wheel():
     assert set(setup["options"]["packages"].split()) == {"lattice.templates", *map(".".join, folders)}
 
 
+def test_importing_everything_leaves_pythons_sum_max_and_min():
+    names = {}
+    exec("from lattice import *", names)
+    assert "inner" in names
+    assert not {"sum", "max", "min"} & names.keys()
+
+
 def test_import_loads_nothing_heavy(run_python):
     loaded = run_python("-c", "import sys, lattice; print(*sys.modules)").stdout.split()
     assert "lattice" in loaded

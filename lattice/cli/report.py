@@ -60,6 +60,7 @@ class Report:
     subject: Subject
     explanation: Explanation
     sums: NDArray[Any]
+    reproducible: bool
 
     @functools.cached_property
     def link_trace(self) -> NDArray[np.float64] | None:
@@ -72,7 +73,8 @@ class Report:
         return traces / (math.prod(self.subject.field.shape) / 3 / len(traces))
 
     def print_json(self) -> None:
-        results = {"axis": self.explanation.axis, "path": self.explanation.path, "slice_sum": json_numbers(self.sums)}
+        results = {"axis": self.explanation.axis, "path": self.explanation.path, "reproducible": self.reproducible}
+        results["slice_sum"] = json_numbers(self.sums)
         if self.link_trace is not None:
             results["link_trace"] = json_numbers(self.link_trace)
         self.subject.print_json(results)

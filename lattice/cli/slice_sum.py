@@ -76,7 +76,7 @@ def slice_sum(
 
     source = str(file or f"built-in normal field, seed {_BUILT_IN_SEED}")
     plan = lt.explain(field, number, path=forced, reproducible=reproducible)
-    report = Report(Subject(source, field, chosen.description, gauge), plan, sums)
+    report = Report(Subject(source, field, chosen.description, gauge), plan, sums, reproducible)
     if json:
         report.print_json()
     else:

@@ -13,7 +13,7 @@ class Limit(NamedTuple):
         if count > self.most:
             raise InvalidValueError(
                 f"the expression is too large: it needs {count:,} {self.what}, and the limit is {self.most:,}. "
-                "Evaluate part of it first with .eval() or .assign(), or ask for fewer components."
+                "Evaluate part of it first with .eval() or .assign(), or ask for fewer components or results at a time."
             )
 
 

@@ -154,7 +154,7 @@ class Expression:
         return apply(rules.binary, "divide", beside(self, other), self)
 
     def __pow__(self, other: Operand) -> Expression:
-        if type(other) is int and other == 2:
+        if (type(other) is int or (type(other) is float and self.dtype.kind != "i")) and other == 2:
             return apply_to_one(rules.unary, "square", self)
         positive = None
         if isinstance(other, int | float | np.integer | np.floating):

@@ -11,7 +11,8 @@ from lattice.fields.expression import Expression, as_expression
 from lattice.fields.functions import einsum
 from lattice.qcd.gammas import Gamma, epsilon, spin_matrix
 from lattice.qcd.objects import PROPAGATOR, checked, source_position
-from lattice.reduce.slice_sum import MomentaLike, Origin, slice_sum
+from lattice.reduce.slice_call import MomentaLike, Origin
+from lattice.reduce.slice_sum import slice_sum
 
 _CHARGE_CONJUGATION = "gygt"
 _PARITIES = {"positive": 1, "negative": -1}

@@ -17,7 +17,8 @@ from lattice.fields.functions import einsum
 from lattice.qcd.gammas import GAMMA_NAMES, Gamma, listed, spin_matrices, spin_matrix
 from lattice.qcd.objects import FERMION, PROPAGATOR, checked, source_position
 from lattice.reduce.momenta import as_tuples, checked_origin
-from lattice.reduce.slice_sum import Axis, MomentaLike, Origin, slice_sum
+from lattice.reduce.slice_call import Axis, MomentaLike, Origin
+from lattice.reduce.slice_sum import slice_sum
 
 _ALL_CHANNELS = tuple(itertools.product(GAMMA_NAMES, repeat=2))
 _EXAMPLE = '[("g5", "g5"), ("gx", "gx")]'

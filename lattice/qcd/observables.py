@@ -16,8 +16,9 @@ from lattice.geometry.extents import resolve_axis
 from lattice.geometry.layouts import Lexicographic
 from lattice.qcd.objects import GAUGE_FIELD, checked, lattice_of
 from lattice.qcd.sections import section
-from lattice.reduce.slice_sum import Axis, slice_sum
-from lattice.reduce.whole import total
+from lattice.reduce.slice_call import Axis
+from lattice.reduce.slice_sum import slice_sum
+from lattice.reduce.whole import sum as total
 
 _PLANES = ("all", "spatial", "temporal")
 

@@ -22,11 +22,13 @@ class Choices(NamedTuple):
 
     @classmethod
     def checked(cls, device: Device | None, path: Any, reproducible: Any, cluster: Any) -> Choices:
+        device = device or CPU
+        if path is None and reproducible is False and cluster is None:
+            return _USUAL[device.has_clusters]
         if not _is_flag(reproducible):
             raise InvalidTypeError(f"reproducible must be True or False, got {reproducible!r:.200}")
         if not (cluster is None or _is_flag(cluster)):
             raise InvalidTypeError(f"cluster must be True, False, or None to choose by size, got {cluster!r:.200}")
-        device = device or CPU
         if not device.has_clusters:
             if cluster:
                 raise InvalidValueError(
@@ -35,6 +37,9 @@ class Choices(NamedTuple):
                 )
             cluster = False
         return cls(checked_path(path), bool(reproducible), None if cluster is None else bool(cluster))
+
+
+_USUAL = {True: Choices(), False: Choices(cluster=False)}
 
 
 def checked_path(path: Any) -> Path | None:

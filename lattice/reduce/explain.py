@@ -8,7 +8,7 @@ from lattice.codegen.load import SUM_BYTES
 from lattice.fields.expression import Expression
 from lattice.geometry.extents import axis_name
 from lattice.reduce.choices import Path
-from lattice.reduce.slice_sum import Axis, MomentaLike, Origin, SliceSum
+from lattice.reduce.slice_call import Axis, MomentaLike, Origin, SliceCall
 from lattice.reduce.stored import plan_stored
 from lattice.runtime.array import format_bytes
 
@@ -56,7 +56,7 @@ def explain(
     For an expression these describe the first kernel that reads the fields. Its path is "small" if one thread
     computes a whole site.
     """
-    own = SliceSum.checked(field, axis, momenta, origin, path, reproducible, cluster)
+    own = SliceCall.checked(field, axis, momenta, origin, path, reproducible, cluster)
     whole, lattice = own.whole, own.whole.lattice
     assert lattice
     if momenta is None and whole is field and (plan := plan_stored(whole._form, own.axis, own.choices)):

@@ -1,36 +1,33 @@
 """Plans a *fold*: an expression's kernel that ends in the reduction tree, and so needs no second launch."""
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from lattice.codegen.body import Body
-from lattice.codegen.index_map import Digit, IndexMap, ceil_div, floor_log2
-from lattice.codegen.load import SUM_BYTES
+from lattice.codegen.index_map import Digit, IndexMap
+from lattice.codegen.tables import Tables
 from lattice.fields import rules
 from lattice.fields.lowering import Lowering
 from lattice.fields.operands import Pattern
 from lattice.fields.space import Space
 from lattice.fields.steps import Step, in_order
 from lattice.fields.tiles import TilePlan, TilePlanner
-from lattice.fields.traversal import Traversal, count, fields_read, flat_traversal, most_seats, read_order, run_bytes
+from lattice.fields.traversal import count, flat_traversal
 from lattice.fields.tuning import TileTuning
 from lattice.geometry.addressing import Addressing, Piece
 from lattice.geometry.addressing import Step as Stride
 from lattice.reduce.choices import Choices
+from lattice.reduce.fold_grid import rows_of, split, tile_traversal
 from lattice.reduce.launcher import Reader
 from lattice.reduce.requests import Result
 from lattice.reduce.terms import Column, columns_of
-from lattice.reduce.tree import LIMBS, Tree, check_exact_terms, in_clusters, sum_bytes
-from lattice.reduce.tuning import FoldTuning, fold_tuning
-from lattice.runtime.workspace import COUNTERS, PARTIAL_BYTES
+from lattice.reduce.tree import LIMBS, Tree, check_exact_terms
+from lattice.reduce.tuning import fold_tuning
 
-_LINE_RANK, _STREAMED_RUN_BYTES = 2, 64
-# The doubles of running sums that a thread holds in registers, and that a block's lines hold between them.
-_MOST_FLAT_SUMS, _MOST_TILE_SUMS = 32, 2048
-_NO_DIGITS = (Piece(0, 1),)
+_LINE_RANK = 2
+# The doubles of running sums that a thread holds in registers.
+_MOST_FLAT_SUMS = 32
 
 
 class Job(NamedTuple):
@@ -84,46 +81,26 @@ def plan_fold(
     batch_dimensions = range(len(extents), len(space.extents)) if jobs[0].op == "sum" else ()
     kept = [*([] if axis is None else [axis]), *batch_dimensions]
     doubles = len(columns) * (LIMBS if exact else 1)
-    traversal = flat_traversal(lowering, tuning) if flat else _traversal(lowering, body, kept, doubles, tuning, own)
+    if flat:
+        traversal = flat_traversal(lowering, tuning)
+        rows = tuning.flat_threads if tuning.cuda else 1 if exact else own.lanes
+        # An exact sum holds each of a thread's points until it has added them all.
+        registers = 2 * doubles + exact * (own.exact_registers + traversal.steps // rows)
+    else:
+        traversal = tile_traversal(lowering, body, kept, doubles, tuning, own)
+        rows, registers = rows_of(traversal, columns, tuning), exact * own.exact_registers
     if exact:
         check_exact_terms(count(traversal.march) * max(len(column.nodes) for column in columns))
     planner = TilePlanner(lowering, body, traversal, tuning)
-    rows = _rows(traversal, columns, flat, exact, tuning, own)
-    pitch = rows | 1
-    sink = _Sink(
-        result_ends=tuple(itertools.accumulate(map(len, by_result))),
-        rule_ends=tuple(
-            (n, a.rule) for n, a in enumerate(columns, 1) if n == len(columns) or columns[n].rule != a.rule
-        ),
-        rows=rows,
-        pitch=pitch,
-        cells_kept=traversal.width * doubles * pitch,
-    )
-    starts = list(itertools.accumulate((len(column.nodes) for column in columns), initial=0))
-    if flat:
-        cells = tuple(body.outputs[first:end] for first, end in itertools.pairwise(starts))
-        sink, registers = sink._replace(cells=cells, streams=tuning.streams), 2 * doubles
-    else:
-        lookup, registers = planner.tables.lookup, 0
-        sink = sink._replace(
-            first_term=lookup(starts[:-1], "column"),
-            end_term=lookup(starts[1:], "column"),
-            cell=lookup(body.outputs or [0], "term"),
-        )
-        planner.members["line_points"] = _line_points(traversal.lines, kept, space.extents)
-    registers += own.exact_registers * exact
+    sink = _sink(by_result, body.outputs, rows, traversal.width * doubles, None if flat else planner.tables, tuning)
 
     block = planner.block(sink.cells_kept, registers)
-    tree = Tree(traversal.line_tiles, traversal.width * len(columns), 1, exact=exact)
-    tiles, split_bytes = tree.tiles_per_launch, tree.columns * sum_bytes(exact)
-    splits = own.splits(tiles, planner.read_bytes * tiles // tree.tiles, tuning.processors * block.resident)
-    splits = min(splits, ceil_div(count(traversal.march), traversal.steps), PARTIAL_BYTES // (tiles * split_bytes))
-    cluster, splits = in_clusters(
-        choices.cluster, tiles, splits if tiles <= COUNTERS else 1, split_bytes, planner.read_bytes
-    )
-    planner.traversal = traversal._replace(cluster=cluster).split(splits)
-    tree = tree._replace(splits=planner.traversal.splits, cluster=cluster)
+    unsplit = Tree(traversal.line_tiles, traversal.width * len(columns), 1, exact=exact)
+    wave = tuning.processors * block.resident
+    planner.traversal, tree = split(traversal, unsplit, planner.read_bytes, wave, choices.cluster, own)
     planner.members |= tree.members(block.threads, rows)
+    if not flat:
+        planner.members["line_points"] = _line_points(traversal.lines, kept, space.extents)
 
     nowhere = Addressing((Stride(0),) * len(space.extents))
     slices, batches = () if axis is None else (extents[axis],), math.prod(space.extents[d] for d in batch_dimensions)
@@ -131,12 +108,35 @@ def plan_fold(
     return FoldPlan(planner.plan(sink, nowhere, registers, tree.blocks), tree, readers)
 
 
+def _sink(
+    by_result: Sequence[Sequence[Column]],
+    cells: tuple[int, ...],
+    rows: int,
+    doubles: int,
+    tables: Tables | None,
+    tuning: TileTuning,
+) -> _Sink:
+    """`cells` hold the columns' terms in order. A flat kernel has them compiled in, and needs no `tables`."""
+    columns = list(itertools.chain(*by_result))
+    rule_ends = tuple((n, a.rule) for n, a in enumerate(columns, 1) if n == len(columns) or columns[n].rule != a.rule)
+    # An odd pitch spreads the columns over the banks of shared memory.
+    sink = _Sink(tuple(itertools.accumulate(map(len, by_result))), rule_ends, rows, rows | 1, doubles * (rows | 1))
+    starts = list(itertools.accumulate((len(column.nodes) for column in columns), initial=0))
+    if tables is None:
+        return sink._replace(cells=tuple(cells[a:b] for a, b in itertools.pairwise(starts)), streams=tuning.streams)
+    return sink._replace(
+        first_term=tables.lookup(starts[:-1], "column"),
+        end_term=tables.lookup(starts[1:], "column"),
+        cell=tables.lookup(cells or [0], "term"),
+    )
+
+
 def _space(jobs: Sequence[Job], extents: tuple[int, ...], axis: int | None, exact: bool) -> Space:
     if len({(job.op == "sum" and math.prod(job.result.shape) > 1, job.steps[0].site.shape) for job in jobs}) > 1:
         return Space.whole_sites(extents)
     steps = in_order(step for job in jobs for step in job.steps)
     first = next((step for step in steps if step.op == "field"), None)
-    words = sum(job.result.reader((), 1).words for job in jobs)
+    words = sum(job.result.words for job in jobs)
     may_be_flat = (
         first is not None
         and axis is None
@@ -144,45 +144,8 @@ def _space(jobs: Sequence[Job], extents: tuple[int, ...], axis: int | None, exac
         and words * (LIMBS if exact else 1) <= _MOST_FLAT_SUMS
         and all(rules.common_support(step.site for step in job.steps) == first.site.support for job in jobs)
     )
-    return Space.of(
-        extents, steps, jobs[0].steps[0].site.shape, first.detail.storage if first and may_be_flat else None
-    )
-
-
-def _traversal(
-    lowering: Lowering, body: Body, kept: Sequence[int], doubles: int, tuning: TileTuning, own: FoldTuning
-) -> Traversal:
-    """A tile takes as many lines as lie among the sites closest to each other in memory."""
-    smaller = dataclasses.replace(tuning, tile_bytes=int(tuning.tile_bytes * own.tile_share))
-    pieces, seats = read_order(lowering, body), most_seats(body, smaller, SUM_BYTES * max(doubles, _MOST_TILE_SUMS))
-    lines = tuple(piece for piece in pieces if piece.dimension in kept) or _NO_DIGITS
-    march = tuple(piece for piece in pieces if piece.dimension not in kept) or _NO_DIGITS
-    reads = fields_read(lowering, body)
-    adjacent = min(seats, ceil_div(own.adjacent_bytes, run_bytes(*reads[0], lowering.space.extents))) if reads else 1
-    width, covered = 1, 1
-    for piece in pieces:
-        taken = min(piece.extent, ceil_div(adjacent, covered))
-        width, covered = width * (taken if piece.dimension in kept else 1), covered * taken
-    # Short marches leave room for more lines.
-    width = min(seats, max(width, min(seats // count(march), count(lines))))
-    width = 1 << floor_log2(max(1, min(width, _MOST_TILE_SUMS // doubles)))
-    dimension, extent, weight = march[-1]
-    if reads and run_bytes(*reads[0], lowering.space.extents) >= _STREAMED_RUN_BYTES and extent % tuning.streams == 0:
-        share = extent // tuning.streams
-        apart = [Piece(dimension, tuning.streams, weight * share)] * (tuning.streams > 1)
-        march = (*apart, *march[:-1], Piece(dimension, share, weight))
-    return Traversal(lines, width, march, seats // width)
-
-
-def _rows(
-    traversal: Traversal, columns: Sequence[Column], flat: bool, exact: bool, tuning: TileTuning, own: FoldTuning
-) -> int:
-    """Enough running sums for each column to keep a block's threads, or a core's lanes, busy."""
-    if flat:
-        return tuning.flat_threads if tuning.cuda else 1 if exact else own.lanes
-    few, many = tuning.threads if tuning.cuda else (1, 1)
-    items = (many if traversal.seats >= many else few) // (traversal.width * len(columns))
-    return 1 << floor_log2(max(1, min(items, traversal.steps * max(len(column.nodes) for column in columns))))
+    like = first.detail.storage if first and may_be_flat else None
+    return Space.of(extents, steps, jobs[0].steps[0].site.shape, like)
 
 
 def _line_points(lines: Sequence[Piece], kept: Sequence[int], extents: tuple[int, ...]) -> IndexMap:

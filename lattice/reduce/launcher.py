@@ -36,7 +36,6 @@ def copier(values: NDArray[Any]) -> Callable[[], Any]:
 
 class _Bound(NamedTuple):
     workspace: Workspace
-    ledger: Array | None
     ending: bytes
     words: NDArray[np.int64]
     reads: list[Callable[[], Any]]
@@ -56,10 +55,11 @@ class Launcher:
     def to_host(self, operands: Sequence[Any]) -> list[Any]:
         device, bound = self._device, self._latest
         workspace = take_workspace(device, self._nbytes)
-        if bound is None or bound.workspace is not workspace or bound.ledger is not workspace.ledger:
+        if bound is None or bound.workspace is not workspace:
             bound = self._bind(workspace)
         packed, arrays = self._arguments(operands)
-        device.run(((self._start, packed + bound.ending),), arrays, bound.words)
+        packed += bound.ending + self._ledger(workspace) if self._ledger_bytes else bound.ending
+        device.run(((self._start, packed),), arrays, bound.words)
         try:
             results = [read() for read in bound.reads]
         except MemoryError:
@@ -73,29 +73,31 @@ class Launcher:
         device = self._device
         assert device.cuda
         workspace = take_workspace(device)
-        ending = self._ending(workspace, [target.pointer for target in targets])
+        ending = _ending(workspace, [target.pointer for target in targets])
+        ending += self._ledger(workspace) if self._ledger_bytes else b""
         packed, arrays = self._arguments(operands)
         device.queue(((self._start, packed + ending),), [*arrays, *targets])
         device.workspaces.append(workspace)
 
     def _bind(self, workspace: Workspace) -> _Bound:
-        ending = self._ending(workspace, [workspace.result_pointer + SUM_BYTES * first for first in self._firsts])
+        ending = _ending(workspace, [workspace.result_pointer + SUM_BYTES * first for first in self._firsts])
         words = workspace.result[: self._words]
         reads = [
             own.prepare(words[first:][: own.words]) for own, first in zip(self._readers, self._firsts, strict=True)
         ]
-        return _Bound(workspace, workspace.ledger, ending, words, reads)
+        return _Bound(workspace, ending, words, reads)
 
-    def _ending(self, workspace: Workspace, results: Sequence[int]) -> bytes:
-        """The results' pointers, and then those of templates/reduce/tree_members.j2."""
-        packed = struct.pack(f"{len(results) + 2}Q", *results, workspace.partials, workspace.counters)
-        if not self._ledger_bytes:
-            return packed
+    def _ledger(self, workspace: Workspace) -> bytes:
         if workspace.ledger is None or workspace.ledger.nbytes < self._ledger_bytes:
             # A power of two, so that it seldom grows.
             size = 1 << (self._ledger_bytes - 1).bit_length()
             workspace.ledger = self._device.empty((size,), np.dtype(np.uint8), zeroed=True)
-        return packed + struct.pack("Q", workspace.ledger.pointer)
+        return struct.pack("Q", workspace.ledger.pointer)
+
+
+def _ending(workspace: Workspace, results: Sequence[int]) -> bytes:
+    """The results' pointers, and then those of templates/reduce/tree_members.j2 up to the ledger."""
+    return struct.pack(f"{len(results) + 2}Q", *results, workspace.partials, workspace.counters)
 
 
 def _in_parts(start: Start, first_tiles: Sequence[int]) -> Start:

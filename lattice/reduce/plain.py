@@ -1,7 +1,7 @@
 """Makes fields of plain arrays, so that reductions treat both alike."""
 
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from lattice.runtime.recent import remember
 # Wrapping an array takes a quarter as long as a small reduction. Those that were seen before are looked up.
 _MOST_SEEN = 1024
 _seen: dict[Hashable, Expression] = {}
+_NO_ARRAYS = (int, float, complex, np.generic, list, tuple, Generator)
 
 
 def as_field(value: Any) -> Expression:
@@ -31,6 +32,11 @@ def as_field(value: Any) -> Expression:
         return field
     if isinstance(value, Expression):
         raise mixture()
+    if isinstance(value, _NO_ARRAYS):
+        raise InvalidTypeError(
+            f"expected a field, an expression or an array, got {type(value).__name__}: "
+            "a list holds several of those, and np.asarray makes an array of numbers"
+        )
     a = wrap(value)
     form = _form(a.shape, a.dtype, a.strides, a.alignment, a.conjugated, a.negated, a.device)
     if identity and form.device:

@@ -58,6 +58,10 @@ class Result(NamedTuple):
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def words(self) -> int:
+        return self.nbytes // SUM_BYTES * (1 + self.estimated)
+
     def reader(self, slices: tuple[int, ...], batches: int) -> Reader:
         shape = (*slices, *self.shape)
 
@@ -68,7 +72,7 @@ class Result(NamedTuple):
                 return functools.partial(_checked_integers, words.reshape(math.prod(slices) * batches, 2, -1), shape)
             return copier(words.view(self.dtype).reshape(shape))
 
-        return Reader(math.prod(slices) * self.nbytes // SUM_BYTES * (1 + self.estimated), prepare)
+        return Reader(math.prod(slices) * self.words, prepare)
 
 
 def with_operands(requests: Sequence[Request], operands: Sequence[Item]) -> Iterator[tuple[str, Sequence[Item]]]:

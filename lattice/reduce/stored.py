@@ -19,11 +19,13 @@ def plan_stored(form: Form, axis: int | None, choices: Choices) -> Plan | None:
     if form.op != "field" or form.device is None:
         return None
     storage, conjugated, negated = form.detail
-    # Signs and integers are finished on the host, where a whole sum's result may never come.
-    is_finished = storage.dtype.kind != "i" and not (conjugated or negated)
-    if storage.dtype.kind == "i":
+    is_integer, is_signed = storage.dtype.kind == "i", conjugated or negated
+    # The host finishes signs and integers, and a whole sum's result may never come there.
+    if axis is None and (is_integer or is_signed):
+        return None
+    if is_integer:
         choices = choices._replace(reproducible=False)
-    if (axis is None and not is_finished) or (choices.reproducible and not (is_finished and form.device.cuda)):
+    if choices.reproducible and (is_signed or not form.device.cuda):
         return None
     plan = plan_slice_sum(storage, axis, choices, tuning_for(form.device))
     return None if axis is None and form.device.cuda and not plan.result.is_in_order else plan

@@ -17,6 +17,8 @@ from lattice.runtime.array import Array
 from lattice.runtime.devices import Device
 from lattice.runtime.foreign import wrap
 
+_NO_MEMORY = (Expression, int, float, complex, np.generic, list, tuple)
+
 
 def checked_targets(
     outs: Any, results: Sequence[Result], device: Device | None, read: list[tuple[int, int]]
@@ -26,9 +28,7 @@ def checked_targets(
         raise InvalidTypeError(f"out must be a list of {len(results)} arrays, one for each result")
     targets = []
     for out, result in zip(outs, results, strict=True):
-        if isinstance(out, Expression) and not isinstance(out, Field):
-            raise InvalidTypeError("out is an expression, which has no memory: give an array")
-        target = out._array if isinstance(out, Field) else as_field(out)._operands[0]
+        target = _array_of(out)
         _check(target, result, device or target.device)
         start, end = target.pointer, target.pointer + result.nbytes
         for low, high in read:
@@ -49,6 +49,17 @@ def write(target: Array, values: Any) -> None:
         target.view()[...] = values
 
 
+def _array_of(out: Any) -> Array:
+    if isinstance(out, Field):
+        return out._array
+    if isinstance(out, _NO_MEMORY):
+        raise InvalidTypeError(
+            f"out must be an array to write into, got {type(out).__name__}: for one entry, give a[k : k + 1]"
+        )
+    array: Array = as_field(out)._operands[0]
+    return array
+
+
 def _check(target: Array, result: Result, device: Device) -> None:
     # Leading extents of 1 let a number go into a slice of a longer array.
     if target.shape != (1,) * (len(target.shape) - len(result.shape)) + result.shape:
@@ -56,8 +67,9 @@ def _check(target: Array, result: Result, device: Device) -> None:
     if target.dtype != result.dtype:
         raise InvalidTypeError(f"out has dtype {target.dtype}, and the result is {result.dtype}")
     if target.device is not device:
+        context = " in another CUDA context," * (target.device.name == device.name)
         raise InvalidValueError(
-            f"out lies on {target.device.name} and the operands on {device.name}: "
+            f"out lies on {target.device.name}{context} and the operands on {device.name}: "
             "allocate it there, or leave it out to get the result on the host"
         )
     if target.readonly:

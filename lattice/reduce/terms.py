@@ -31,7 +31,9 @@ def columns_of(lowering: Lowering, op: str, steps: Sequence[Step], result: Resul
     # A stored checkerboard reads as zero on the other parity by itself.
     kept_on = EVERYWHERE if [step.op for step in steps] == ["field"] else support
     integer = result.kind == "i"
-    terms = _masked(lowering, _terms(lowering, op, inputs, result.kind), result.kind, kept_on)
+    # Beside a real weight, integers must not be multiplied as integers, which wrap round.
+    inexact = [lowering.widened(numbers, "f") for numbers in inputs]
+    terms = _masked(lowering, _terms(lowering, op, inputs if integer else inexact, integer), result.kind, kept_on)
     if op in EXTREMES:
         # A flat kernel does not visit the other parity, which still counts.
         zeros = [ZERO] * (support != EVERYWHERE and lowering.space.mode == "flat")
@@ -39,21 +41,21 @@ def columns_of(lowering: Lowering, op: str, steps: Sequence[Step], result: Resul
         return [Column("WHOLE_" * integer + op.upper(), tuple(dict.fromkeys(_nodes(lowering, values, integer))))]
     columns = _sums(lowering, terms, op == "sum", result.kind)
     if result.estimated:
-        estimates = _terms(lowering, op, [lowering.widened(numbers, "f") for numbers in inputs], "i")
+        estimates = _terms(lowering, op, inexact, one_by_one=True)
         if op in WEIGHTED:
             estimates = lowering.each(lambda x: Number("f", lowering.algebra.graph.call(_BOUNDED, x.re)), estimates)
         columns += _sums(lowering, _masked(lowering, estimates, "f", kept_on), op == "sum", "f")
     return columns
 
 
-def _terms(lowering: Lowering, op: str, inputs: Sequence[Numbers], kind: str) -> Numbers:
+def _terms(lowering: Lowering, op: str, inputs: Sequence[Numbers], one_by_one: bool) -> Numbers:
     if op not in WEIGHTED:
         return inputs[0]
     algebra, each = lowering.algebra, lowering.each
     left, right = np.broadcast_arrays(each(algebra.conj, inputs[0]), inputs[OPERANDS[op] - 1])
     weights = list(inputs[OPERANDS[op] :])
     # Exact sums take every product as a term, so that nothing depends on what one point of the kernel holds.
-    if algebra.graph.reproducible or kind == "i" or any(weight.size > 1 for weight in weights):
+    if algebra.graph.reproducible or one_by_one or any(weight.size > 1 for weight in weights):
         terms = each(algebra.multiply, left, right)
     else:
         terms = np.asarray(algebra.sum_of_products(list(zip(left.flat, right.flat, strict=True))), object)

@@ -67,13 +67,9 @@ class FoldTuning:
     # A tile of lines reads this much at each place.
     adjacent_bytes: int = 512
     # What exact additions take, beside the running sums.
-    exact_registers: int = 24
+    exact_registers: int = 20
     # The running sums that a core keeps of each column.
     lanes: int = 32
-
-    def splits(self, tiles: int, nbytes: int, wave: int) -> int:
-        waves = self.waves if nbytes >= self.many_waves_bytes or 8 * tiles > wave else 1
-        return min(waves * wave // tiles, nbytes // (tiles * self.least_block_bytes))
 
 
 def fold_tuning(cuda: bool) -> FoldTuning:

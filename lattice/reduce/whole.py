@@ -1,4 +1,7 @@
-"""Sums, inner products, norms and extremes of whole fields, expressions and plain arrays."""
+"""Sums, inner products, norms and extremes of whole fields, expressions and plain arrays.
+
+Three of them hide Python's built-ins in this module.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,7 +19,7 @@ _LISTS = (list, tuple)
 _EXAMPLE = '[("inner", a, b), ("norm2", r), ("max", abs(r))]'
 
 
-def total(value: Any, *, out: Any = None, reproducible: bool = False, cluster: bool | None = None) -> Any:
+def sum(value: Any, *, out: Any = None, reproducible: bool = False, cluster: bool | None = None) -> Any:
     """The sum of a field or an expression over all sites, with the site's shape, or of a plain array's elements.
 
     It is float64, complex128 or an exact int64, and a NumPy number or array on the host. A list of operands is summed
@@ -44,12 +47,12 @@ def norm2(
     return _each("norm2", (value,) if weight is None else (value, weight), out, reproducible, cluster)
 
 
-def maximum(value: Any, *, out: Any = None, reproducible: bool = False, cluster: bool | None = None) -> Any:
+def max(value: Any, *, out: Any = None, reproducible: bool = False, cluster: bool | None = None) -> Any:
     """The largest component at any site, or NaN if there is one. The keywords are those of `sum`."""
     return _each("max", (value,), out, reproducible, cluster)
 
 
-def minimum(value: Any, *, out: Any = None, reproducible: bool = False, cluster: bool | None = None) -> Any:
+def min(value: Any, *, out: Any = None, reproducible: bool = False, cluster: bool | None = None) -> Any:
     """The least component at any site, or NaN if there is one. The keywords are those of `sum`."""
     return _each("min", (value,), out, reproducible, cluster)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -41,3 +42,14 @@ def take_workspace(device: Device, result_bytes: int = 0) -> Workspace:
         except IndexError:
             pass
     return device.workspace(max(result_bytes, RESULT_BYTES))
+
+
+def drop_ledgers(device: Device) -> None:
+    """Of the idle workspaces, which are taken off the list meanwhile so that no thread is using them."""
+    taken = []
+    with contextlib.suppress(IndexError):
+        while True:
+            taken.append(device.workspaces.pop())
+    for workspace in taken:
+        workspace.ledger = None
+    device.workspaces += taken

@@ -41,7 +41,11 @@ def time_sources(bench: Bench, case: Case) -> None:
     for name, each in arrays.items():
         once = bench.microseconds(functools.partial(lt.slice_sum, lattice.field(each)))
         always = bench.microseconds(functools.partial(wrap_and_sum, each))
-        print(f"  {name:7} wrapped once {once:7.1f}, wrapped in every call {always:7.1f}")
+        plain = bench.microseconds(functools.partial(lt.norm2, each))
+        print(f"  {name:7} wrapped once {once:7.1f}, in every call {always:7.1f}; norm2 of the array {plain:7.1f}")
+    into = functools.partial(lt.norm2, array, out=bench.xp.zeros(()))
+    queued = bench.microseconds(lambda: [into() for _ in range(100)]) / 100
+    print(f"  100 norms with out=, and one wait: {queued:.1f} each")
 
 
 def write_nersc(path: Path, extents: tuple[int, ...]) -> None:

@@ -459,7 +459,23 @@ def test_the_command(device, run_python, tmp_path):
     options = ["--reproducible", "--json", "--device", device]
     done = run_python("-c", "from lattice.cli.main import main; main()", "slice-sum", tmp_path / "field.npy", *options)
     assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["reproducible"] is True
     assert_bits(np.array(json.loads(done.stdout)["slice_sum"]).view(complex)[..., 0], slice_fsum(values, 3))
+
+
+def test_a_square_may_be_written_with_a_float(device):
+    values = spread((50,), 30, "float64")
+    assert lt.sum(field_of(values, device, dimensions=1) ** 2.0, reproducible=True) == math.fsum(values * values)
+
+
+@pytest.mark.gpu
+def test_release_memory_frees_the_ledger_and_sums_go_on():
+    values = spread((5000,), 600, "float64")
+    field = field_of(values, "gpu", dimensions=1)
+    assert lt.sum(field, reproducible=True) == math.fsum(values)
+    lt.release_memory()
+    assert {workspace.ledger for workspace in field._array.device.workspaces} == {None}
+    assert lt.sum(field, reproducible=True) == math.fsum(values)
 
 
 def digest(values):

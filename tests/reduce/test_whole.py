@@ -1,4 +1,5 @@
 import math
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -231,6 +232,17 @@ def test_torchs_tensors_and_lazy_views(device):
     assert_is(lt.max(tensor.conj().imag), -values.imag.min())
 
 
+def test_a_tensor_that_was_seen_before_is_taken_as_it_is_now_and_not_kept(device):
+    torch = pytest.importorskip("torch")
+    tensor = torch.arange(12.0, dtype=torch.float64, device=device.replace("gpu", "cuda"))
+    assert [lt.sum(view) for view in (tensor, tensor[:6], tensor[::2], tensor)] == [66, 15, 30, 66]
+    assert lt.sum(tensor.resize_(3)) == 3
+    assert lt.sum(tensor.set_(torch.ones_like(tensor))) == 3
+    alive = weakref.ref(tensor.untyped_storage())
+    del tensor
+    assert alive() is None
+
+
 def test_jax_arrays(device):
     jax = pytest.importorskip("jax")
     values = small_values((1031,))
@@ -384,6 +396,16 @@ def test_integer_products_are_exact(device):
     assert_is(lt.norm2(integers([3037000499, 1], device)), 3037000499**2 + 1)
 
 
+@pytest.mark.parametrize("reproducible", [False, True])
+def test_integers_beside_real_numbers_do_not_wrap_round(device, reproducible):
+    large, halves = (oracle.place(np.full(4, value), device) for value in (2**32, 0.5))
+    assert_is(lt.norm2(large, halves, reproducible=reproducible), 2.0**65)
+    # Here only the sum over a site would.
+    field, weight = field_of(np.full((2, 3), 2 * 10**9, np.int32), device, dimensions=1), np.ones(2)
+    weight = field_of(weight, device, dimensions=1)
+    assert_is(lt.inner(field, field, weight, reproducible=reproducible), 2.4e19)
+
+
 @pytest.mark.parametrize(
     ("function", "rows"),
     [
@@ -469,9 +491,13 @@ def zeros(site=(), dtype=complex, extents=EXTENTS, **options):
 
 ONES = np.ones((3, 3))
 MISTAKES = [
-    (lambda: lt.sum(3.0), TypeError, "got float: convert .*np.asarray"),
-    (lambda: lt.sum([1, 2]), TypeError, "got int: convert .*np.asarray"),
+    (lambda: lt.sum(3.0), TypeError, "got float: .*np.asarray"),
+    (lambda: lt.sum([1, 2]), TypeError, "got int: a list holds several"),
     (lambda: lt.sum([[ONES]]), TypeError, "got list"),
+    (lambda: lt.sum(zeros() for _ in range(2)), TypeError, "got generator: a list holds several"),
+    (lambda: lt.sum(ONES, out=np.zeros(2)[0]), TypeError, r"got float64: for one entry, give a\[k : k \+ 1\]"),
+    (lambda: lt.sum(ONES, out=[np.zeros(())]), TypeError, "out must be an array to write into, got list"),
+    (lambda: lt.norm2([ONES.copy() for _ in range(129)]), ValueError, "limit is 128.* results at a time"),
     (lambda: lt.max(None), TypeError, "got NoneType"),
     (lambda: lt.sum(ONES > 0), TypeError, "dtype bool is not supported"),
     (lambda: lt.sum(np.ma.masked_array(ONES)), TypeError, "masked array"),
@@ -480,7 +506,7 @@ MISTAKES = [
     (lambda: lt.inner([ONES] * 2, [ONES] * 3), ValueError, "the lists have 2 and 3 members"),
     (lambda: lt.inner(zeros(), ONES), TypeError, r"lat\.field\(array\)"),
     (lambda: lt.inner(ONES, zeros()), TypeError, r"lat\.field\(array\)"),
-    (lambda: lt.norm2(zeros(), weight=ONES), TypeError, "fields go only with fields"),
+    (lambda: lt.norm2(zeros(), weight=ONES), TypeError, "beside a field, every operand"),
     (lambda: lt.inner(zeros(), zeros(extents=(4, 6))), ValueError, "different lattices"),
     (lambda: lt.inner(zeros((3,)), zeros((1,))), ValueError, r"one site shape, got \(3,\) and \(1,\)"),
     (lambda: lt.inner(zeros((3,), indices="s"), zeros((3,), indices="c")), ValueError, "spin against colour"),

@@ -125,10 +125,13 @@ class Gpu:
                     return self.run(jobs, arrays)
                 for stream in others:
                     order_streams(stream, LEGACY_STREAM)
-                for start, arguments in jobs:
-                    start(arguments, None)
-                for stream in others:
-                    order_streams(LEGACY_STREAM, stream)
+                try:
+                    for start, arguments in jobs:
+                        start(arguments, None)
+                finally:
+                    # Also after Ctrl-C, or those streams could reuse memory that the kernels still read.
+                    for stream in others:
+                        order_streams(LEGACY_STREAM, stream)
             finally:
                 context.pop()
         except driver.Error as error:
