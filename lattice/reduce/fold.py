@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from lattice.codegen import limits
 from lattice.fields.form import Form
 from lattice.fields.operands import Pattern, PatternHistory
 from lattice.fields.steps import in_order, members, unfold
@@ -21,6 +22,7 @@ from lattice.runtime.recent import remember
 class Fold:
     def __init__(self, form: Form, requests: Sequence[Request], axis: int | None, choices: Choices) -> None:
         assert form.lattice
+        limits.RESULTS.check(len(requests))
         roots = members(unfold(form))
         self._jobs = [
             Job(op, steps, Result.of(op, [step.site for step in steps])) for op, steps in with_operands(requests, roots)

@@ -45,7 +45,9 @@ def as_field(value: Any) -> Expression:
 
 
 def as_fields(values: Sequence[Any]) -> list[Expression]:
-    """An array that is given twice is read once."""
+    """An array that is given twice is read once, which those that are looked up see to by themselves."""
+    if identifier(values[0].__class__):
+        return list(map(as_field, values))
     fields, known = [], {}
     for value in values:
         if id(value) not in known:

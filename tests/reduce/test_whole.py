@@ -498,6 +498,7 @@ MISTAKES = [
     (lambda: lt.sum(ONES, out=np.zeros(2)[0]), TypeError, r"got float64: for one entry, give a\[k : k \+ 1\]"),
     (lambda: lt.sum(ONES, out=[np.zeros(())]), TypeError, "out must be an array to write into, got list"),
     (lambda: lt.norm2([ONES.copy() for _ in range(129)]), ValueError, "limit is 128.* results at a time"),
+    (lambda: lt.max([ONES] * 1025), ValueError, "1,025 results of one launch"),
     (lambda: lt.max(None), TypeError, "got NoneType"),
     (lambda: lt.sum(ONES > 0), TypeError, "dtype bool is not supported"),
     (lambda: lt.sum(np.ma.masked_array(ONES)), TypeError, "masked array"),

@@ -6,9 +6,9 @@ from lattice.runtime.cuda.arrival import PENDING, arrives_soon
 from tests import oracle
 
 
-@pytest.mark.parametrize("missing", [0, 17, 39])
-def test_a_result_has_arrived_only_when_every_word_has(missing):
-    words = np.array([np.nan, np.inf, -0.0, 1.0] * 10).view(np.int64)
+@pytest.mark.parametrize(("fours", "missing"), [(10, 0), (10, 17), (10, 39), (1, 0), (1, 3)])
+def test_a_result_has_arrived_only_when_every_word_has(fours, missing):
+    words = np.array([np.nan, np.inf, -0.0, 1.0] * fours).view(np.int64)
     assert arrives_soon(words)
     words[missing] = PENDING
     assert not arrives_soon(words)

@@ -13,6 +13,8 @@ PENDING = 2**63 - 1
 MOST_WATCHED_WORDS = 2048
 # About 0.3 ms of watching the last word, and then a few looks at them all.
 _GLANCES, _LOOKS = range(5000), range(20)
+# Up to this many, a Python list is quicker to search than an array.
+_FEW_WORDS = 8
 
 
 def arrives_soon(words: NDArray[np.int64]) -> bool:
@@ -23,8 +25,14 @@ def arrives_soon(words: NDArray[np.int64]) -> bool:
     else:
         return False
     for _ in _LOOKS:
-        # A copy, because a word may change between finding the largest and reading it.
-        seen = words.copy()
-        if seen.item(seen.argmax()) != PENDING:
+        if _all_arrived(words):
             return True
     return False
+
+
+def _all_arrived(words: NDArray[np.int64]) -> bool:
+    if words.size <= _FEW_WORDS:
+        return PENDING not in words.tolist()
+    # A copy, because a word may change between finding the largest and reading it.
+    seen = words.copy()
+    return bool(seen.item(seen.argmax()) != PENDING)
