@@ -123,7 +123,7 @@ def _reduce(
     if reduction is None:
         requests = (Request(wanted, len(values)),) if isinstance(wanted, str) else wanted
         whole = apply(rules.together, None, *(in_one_shape(requests, values) if plain else values))
-        reduction = remember(first._form.calls, key, Reduction(whole, requests, plain, reproducible, cluster))
+        reduction = remember(first._form.calls, key, Reduction(whole._form, requests, plain, reproducible, cluster))
     if outs is None:
         results: list[Any] = reduction.to_host(operands)
         return results

@@ -24,10 +24,7 @@ def arrives_soon(words: NDArray[np.int64]) -> bool:
             break
     else:
         return False
-    for _ in _LOOKS:
-        if _all_arrived(words):
-            return True
-    return False
+    return _all_arrived(words) or any(_all_arrived(words) for _ in _LOOKS)
 
 
 def _all_arrived(words: NDArray[np.int64]) -> bool:
