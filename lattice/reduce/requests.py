@@ -89,9 +89,12 @@ def _check_product(op: str, factors: Sequence[SiteType], weights: Sequence[SiteT
         raise InvalidValueError(f"an inner product needs one site shape, got {a.shape} and {b.shape}")
     site = rules.elementwise("multiply", a, b).site
     for weight in weights:
-        if rules.elementwise("multiply", site, weight).site.shape != site.shape:
+        # With fewer axes it would silently go with the last ones.
+        is_aligned = len(weight.shape) in (0, len(site.shape))
+        if not is_aligned or rules.elementwise("multiply", site, weight).site.shape != site.shape:
             raise InvalidValueError(
-                f"a weight has one number for each site or component, got site shape {weight.shape} for {site.shape}"
+                f"a weight has one number for each site or component, got site shape {weight.shape} for {site.shape}: "
+                "give it as many axes, as in w[:, None]"
             )
         if op == "norm2" and weight.kind == "c":
             raise InvalidTypeError("a norm's weight must be real: take its .real, or use lt.inner(a, a, weight=w)")

@@ -60,7 +60,7 @@ class ResultOrder:
         def finished(written: NDArray[Any]) -> NDArray[Any]:
             sums = written.copy().reshape(shape)
             if in_halves:
-                sums = join_halves(sums["low"], sums["high"])
+                return join_halves(sums["low"], sums["high"], negated)
             if conjugated:
                 np.conjugate(sums, out=sums)
             if negated:
@@ -76,12 +76,15 @@ class ResultOrder:
         return Reader(self.nbytes // SUM_BYTES, prepare)
 
 
-def join_halves(low: NDArray[np.uint64], high: NDArray[np.int64]) -> NDArray[np.int64]:
+def join_halves(low: NDArray[np.uint64], high: NDArray[np.int64], negated: bool = False) -> NDArray[np.int64]:
     """The sums of 64-bit integers from those of their 32-bit halves."""
-    high = high + (low >> 32).view(np.int64)
+    high, rest = high + (low >> 32).view(np.int64), (low & 0xFFFFFFFF).view(np.int64)
+    # Before the check, since int64 holds -2**63 and not its negative.
+    if negated:
+        high, rest = -high - (rest != 0), -rest & 0xFFFFFFFF
     if (overflowed := high != high.astype(np.int32)).any():
         raise SumOverflowError(
             f"the sum over slice {np.argwhere(overflowed)[0][0]} overflows int64: convert the field to float64"
         )
-    joined: NDArray[np.int64] = high << 32 | (low & 0xFFFFFFFF).view(np.int64)
+    joined: NDArray[np.int64] = high << 32 | rest
     return joined

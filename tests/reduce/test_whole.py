@@ -243,6 +243,21 @@ def test_a_tensor_that_was_seen_before_is_taken_as_it_is_now_and_not_kept(device
     assert alive() is None
 
 
+def test_a_lazily_negated_integer_sum_is_checked_with_its_sign(device):
+    torch = pytest.importorskip("torch")
+
+    def negated(*rows):
+        return lt.Lattice((2, len(rows))).field(
+            torch._neg_view(torch.tensor(rows, device=device.replace("gpu", "cuda")))
+        )
+
+    assert lt.slice_sum(negated([2**62, 2**62], [-5, 2**32], [0, 0])).tolist() == [-(2**63), 5 - 2**32, 0]
+    assert lt.sum(negated([2**62, 2**62])) == -(2**63)
+    for function in (lt.slice_sum, lt.sum):
+        with pytest.raises(OverflowError):
+            function(negated([-(2**62), -(2**62)]))
+
+
 def test_jax_arrays(device):
     jax = pytest.importorskip("jax")
     values = small_values((1031,))
@@ -499,6 +514,7 @@ MISTAKES = [
     (lambda: lt.sum(ONES, out=[np.zeros(())]), TypeError, "out must be an array to write into, got list"),
     (lambda: lt.norm2([ONES.copy() for _ in range(129)]), ValueError, "limit is 128.* results at a time"),
     (lambda: lt.max([ONES] * 1025), ValueError, "1,025 results of one launch"),
+    (lambda: lt.norm2(zeros((3, 3)), zeros((3,), float)), ValueError, r"as many axes, as in w\[:, None\]"),
     (lambda: lt.max(None), TypeError, "got NoneType"),
     (lambda: lt.sum(ONES > 0), TypeError, "dtype bool is not supported"),
     (lambda: lt.sum(np.ma.masked_array(ONES)), TypeError, "masked array"),
