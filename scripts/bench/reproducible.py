@@ -62,7 +62,7 @@ def main(
     bench = Bench(device, 1024)
     cases = standard_cases() if seed is None else drawn_cases(seed, most_mb * 10**6)
     fitting = (case for case in cases if _LEAST_BYTES <= case.nbytes <= most_mb * 10**6)
-    print(f"{find_device(device).description}. Microseconds by default, and reproducibly with its share of the budget.")
+    print(f"{find_device(device).description}. Microseconds by default, and reproducibly; on a GPU also in budgets.")
     gaps = defaultdict(list)
     for case in fitting if seed is None else itertools.islice(fitting, 12):
         draw = functools.partial(lt.Lattice(case.extents).random, case.site, case.dtype, layout=case.layout)
@@ -70,7 +70,7 @@ def main(
         for name, call in sums(draw(seed=0, device=device), draw(seed=1, device=device), case.axis).items():
             usual, exact = (bench.microseconds(functools.partial(call, reproducible=r), 0.005) for r in (False, True))
             gaps[name].append(exact / budget(case.nbytes * (1 + (name == "inner"))))
-            print(f" |{usual:6.0f}{exact:6.0f}{gaps[name][-1]:5.2f}", end="")
+            print(f" | {usual:5.0f} {exact:6.0f}" + f" {gaps[name][-1]:4.2f}" * (device == "gpu"), end="")
         print()
     for name, own in gaps.items() if device == "gpu" else ():
         within = f"{sum(gap <= _BUDGETS for gap in own)} of {len(own)} within {_BUDGETS} budgets"
