@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from lattice import io
 from lattice.errors import (
     CompileError,
+    DependentVectorsError,
     DeviceError,
     ExportError,
     FileError,
@@ -41,7 +42,7 @@ from lattice.fields.functions import (
 from lattice.fields.lattice import Lattice
 from lattice.fields.matrices import ColourMatrix, SpinMatrix
 from lattice.geometry.layouts import Checkerboard, EvenOdd, Layout, Lexicographic, Planar, Simd
-from lattice.reduce.explain import Explanation, explain
+from lattice.reduce.explain import Explanation
 from lattice.reduce.momenta import momenta
 from lattice.reduce.slice_sum import slice_sum
 from lattice.reduce.whole import inner, norm2, reduce_many
@@ -54,14 +55,18 @@ from lattice.runtime.streams import use_stream
 if TYPE_CHECKING:
     from lattice import qcd
     from lattice.fields.kernel import Kernel, kernel
+    from lattice.linalg.explain import ProductExplanation, explain
+    from lattice.linalg.orthonormal import orthonormalize
+    from lattice.linalg.products import block_axpy, block_inner, slice_inner, slice_madd
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Without max, min and sum, which would silently change what Python's own mean after `import *`.
 __all__ = [
     "Checkerboard",
     "ColourMatrix",
     "CompileError",
+    "DependentVectorsError",
     "DeviceError",
     "EvenOdd",
     "Explanation",
@@ -80,11 +85,14 @@ __all__ = [
     "Lexicographic",
     "OutOfMemoryError",
     "Planar",
+    "ProductExplanation",
     "Simd",
     "SpinMatrix",
     "SumOverflowError",
     "abs",
     "adj",
+    "block_axpy",
+    "block_inner",
     "conj",
     "cos",
     "einsum",
@@ -98,12 +106,15 @@ __all__ = [
     "momenta",
     "multiply",
     "norm2",
+    "orthonormalize",
     "qcd",
     "real",
     "reduce_many",
     "release_memory",
     "shift",
     "sin",
+    "slice_inner",
+    "slice_madd",
     "slice_sum",
     "sqrt",
     "stack",
@@ -114,12 +125,21 @@ __all__ = [
 ]
 
 
+# What would slow every script's start is imported on first use.
+_LATER = {
+    "fields.kernel": ("Kernel", "kernel"),
+    "linalg.explain": ("ProductExplanation", "explain"),
+    "linalg.orthonormal": ("orthonormalize",),
+    "linalg.products": ("block_axpy", "block_inner", "slice_inner", "slice_madd"),
+}
+
+
 def __getattr__(name: str) -> Any:
-    """Imports on first use what would slow every script's start."""
     if name == "qcd":
         return importlib.import_module("lattice.qcd")
-    if name in ("kernel", "Kernel"):
-        return globals().setdefault(name, getattr(importlib.import_module("lattice.fields.kernel"), name))
+    for module, names in _LATER.items():
+        if name in names:
+            return globals().setdefault(name, getattr(importlib.import_module(f"lattice.{module}"), name))
     raise AttributeError(f"module 'lattice' has no attribute {name!r}")
 
 

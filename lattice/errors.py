@@ -1,5 +1,7 @@
 """Every error raised on purpose is a LatticeError and also the built-in that Python users would catch."""
 
+import numpy as np
+
 
 class LatticeError(Exception):
     """Base of all the library's errors."""
@@ -15,6 +17,12 @@ class InvalidTypeError(LatticeError, TypeError):
 
 class InvalidIndexError(InvalidValueError, IndexError):
     """An index that a site does not have."""
+
+
+class DependentVectorsError(InvalidValueError, np.linalg.LinAlgError):
+    """Vectors that cannot be orthonormalised, because number `index` is a combination of those before it."""
+
+    index: int
 
 
 class ExportError(LatticeError, BufferError, ValueError):

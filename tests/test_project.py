@@ -40,7 +40,8 @@ def test_import_loads_nothing_heavy(run_python):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/usage.md", "docs/expressions.md", "docs/reductions.md", "docs/qcd.md"]
+    "page",
+    ["README.md", "docs/usage.md", "docs/expressions.md", "docs/reductions.md", "docs/products.md", "docs/qcd.md"],
 )
 def test_the_examples_in_the_docs_run(run_python, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

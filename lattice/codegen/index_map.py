@@ -67,6 +67,10 @@ def ceil_div(numerator: int, denominator: int) -> int:
     return -(-numerator // denominator)
 
 
+def round_up(count: int, multiple: int) -> int:
+    return ceil_div(count, multiple) * multiple
+
+
 def even_chunk(count: int, most: int) -> int:
     """The size that cuts `count` into the fewest chunks of at most `most`, with the last as full as can be."""
     return ceil_div(count, ceil_div(count, most))

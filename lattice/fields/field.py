@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from typing import TYPE_CHECKING, Any, Self
 
@@ -107,13 +106,7 @@ class Field(Expression):
 
     def __setitem__(self, key: Any, value: Operand) -> None:
         """Assigns to some of the site's components, as in U[mu] = value."""
-        chosen, array = self[key], self._array
-        items = chosen._form.detail
-        before, after = ((slice(None),) * len(axes) for axes in self.layout.axes(self._storage.extents))
-        # NumPy works out the view, and reads no memory for it.
-        view = array.view()[(*before, *items, *after)]
-        part = dataclasses.replace(array, pointer=view.ctypes.data, shape=view.shape, strides=view.strides)
-        Field(self._lattice, part, self.layout, chosen.indices).assign(value)
+        viewed(self[key]).assign(value)
 
     def __iadd__(self, other: Operand) -> Self:
         return self.assign(self + other)
@@ -215,6 +208,15 @@ class Field(Expression):
             )
         array.device.export(array)
         return array
+
+
+def viewed(chosen: Expression) -> Field:
+    """Some of a field's components, field[key], as a field in the same memory."""
+    form, (array,) = chosen._form, chosen._operands
+    storage = form.inputs[0].detail.storage
+    assert form.lattice
+    before, after = ((slice(None),) * len(axes) for axes in storage.layout.axes(storage.extents))
+    return Field(form.lattice, array.part((*before, *form.detail, *after)), storage.layout, chosen.indices)
 
 
 def evaluated(expression: Expression, layout: Layout | None, device: str | None) -> Field:

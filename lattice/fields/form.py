@@ -7,7 +7,7 @@ the checks done and the kernels ready.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -107,7 +107,11 @@ def common_place(*forms: Form) -> tuple[Lattice | None, Device | None]:
         raise InvalidValueError(
             f"the operands lie on different lattices, with extents {lattices[0].extents} and {lattices[1].extents}"
         )
-    devices = list(dict.fromkeys(form.device for form in forms if form.device))
+    return next(iter(lattices), None), common_device(form.device for form in forms if form.device)
+
+
+def common_device(given: Iterable[Device]) -> Device | None:
+    devices = list(dict.fromkeys(given))
     if len(devices) > 1:
         first, second = devices[0].name, devices[1].name
         if first == second:
@@ -116,4 +120,4 @@ def common_place(*forms: Form) -> tuple[Lattice | None, Device | None]:
                 "import pycuda.autoprimaryctx in place of pycuda.autoinit"
             )
         raise InvalidValueError(f'the operands lie on {first} and on {second}: move one with field.to("{first}")')
-    return next(iter(lattices), None), next(iter(devices), None)
+    return next(iter(devices), None)

@@ -6,6 +6,7 @@ from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.form import EVERYWHERE, Form, common_place
 from lattice.fields.steps import in_order, unfold
 from lattice.geometry.layouts import Checkerboard, EvenOdd, Layout, Lexicographic
+from lattice.runtime.array import entries_share_memory
 
 
 def natural_layout(form: Form) -> Layout:
@@ -46,8 +47,5 @@ def check_assignment(source: Form, target: Form, is_zero: bool) -> None:
             f"{wanted.indices!r}: for a multiple of the unit matrix, write it with np.eye"
         )
     check_parity_is_kept(source, storage.layout)
-    reach = storage.dtype.itemsize
-    for stride, extent in sorted((abs(s), n) for s, n in zip(storage.strides, storage.shape, strict=True) if n > 1):
-        if stride < reach:
-            raise InvalidValueError("the field is a view whose entries share memory: assign to field.copy()")
-        reach += stride * (extent - 1)
+    if entries_share_memory(storage.shape, storage.strides, storage.dtype.itemsize):
+        raise InvalidValueError("the field is a view whose entries share memory: assign to field.copy()")

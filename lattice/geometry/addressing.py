@@ -1,12 +1,14 @@
 """The map from a site's coordinates and a word's indices to an offset, which is the same rule for every layout."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lattice.geometry.storage import Storage
+
+Coordinate = TypeVar("Coordinate", int, NDArray[np.int64])
 
 
 class Piece(NamedTuple):
@@ -23,6 +25,9 @@ class Step(NamedTuple):
     stride: int
     period: int = 1
     fine_stride: int = 0
+
+    def offset(self, coordinate: Coordinate) -> Coordinate:
+        return coordinate // self.period * self.stride + coordinate % self.period * self.fine_stride
 
 
 class Addressing(NamedTuple):
@@ -47,6 +52,13 @@ class Addressing(NamedTuple):
     @property
     def site_shape(self) -> tuple[int, ...]:
         return tuple(extent for extent, _ in self.words)
+
+    def site_offsets(self, sites: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The last axis of `sites` has the coordinates."""
+        offsets: NDArray[np.int64] = sites.sum(axis=-1) % 2 * self.parity_stride
+        for dimension, step in enumerate(self.steps):
+            offsets += step.offset(sites[..., dimension])
+        return offsets
 
     def word_offsets(self) -> NDArray[np.int64]:
         offsets = np.zeros((), np.int64)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lattice.geometry.layouts import Checkerboard, LatticeAxis, Layout
-from lattice.runtime.array import WIDEST_LOAD, check_size, contiguous_strides
+from lattice.runtime.array import WIDEST_LOAD, byte_bounds, check_size, contiguous_strides
 
 
 class Storage(NamedTuple):
@@ -59,9 +59,7 @@ class Storage(NamedTuple):
 
     @property
     def byte_bounds(self) -> tuple[int, int]:
-        """The first byte, and the one past the last."""
-        reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
-        return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + self.dtype.itemsize
+        return byte_bounds(self.shape, self.strides, self.dtype.itemsize)
 
     def lattice_axes(self) -> list[tuple[LatticeAxis, int]]:
         """The array axes that locate a site, each with its stride in bytes."""

@@ -1,8 +1,8 @@
 """Gamma matrices, gauge fields and their observables, and hadron correlators, all written as expressions."""
 
+from lattice.fields.gammas import GAMMA_NAMES, epsilon, gamma
 from lattice.qcd.baryons import delta, nucleon
 from lattice.qcd.bilinears import loops, mesons, three_point
-from lattice.qcd.gammas import GAMMA_NAMES, epsilon, gamma
 from lattice.qcd.gauge import gauge_transform, random_gauge, random_transformation, unit_gauge
 from lattice.qcd.observables import link_trace, plaquette, polyakov_loop
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lattice.errors import InvalidValueError
 from lattice.fields.expression import Expression, as_expression
 from lattice.fields.functions import einsum
-from lattice.qcd.gammas import Gamma, epsilon, spin_matrix
+from lattice.fields.gammas import Gamma, epsilon, spin_matrix
 from lattice.qcd.objects import PROPAGATOR, checked, source_position
 from lattice.reduce.slice_call import MomentaLike, Origin
 from lattice.reduce.slice_sum import slice_sum

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.expression import Expression, as_expression
 from lattice.fields.functions import einsum
-from lattice.qcd.gammas import GAMMA_NAMES, Gamma, listed, spin_matrices, spin_matrix
+from lattice.fields.gammas import GAMMA_NAMES, Gamma, listed, spin_matrices, spin_matrix
 from lattice.qcd.objects import FERMION, PROPAGATOR, checked, source_position
 from lattice.reduce.momenta import as_tuples, checked_origin
 from lattice.reduce.slice_call import Axis, MomentaLike, Origin

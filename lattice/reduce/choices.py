@@ -25,8 +25,7 @@ class Choices(NamedTuple):
         device = device or CPU
         if path is None and reproducible is False and cluster is None:
             return _USUAL[device.has_clusters]
-        if not _is_flag(reproducible):
-            raise InvalidTypeError(f"reproducible must be True or False, got {reproducible!r:.200}")
+        reproducible = checked_flag(reproducible, "reproducible")
         if not (cluster is None or _is_flag(cluster)):
             raise InvalidTypeError(f"cluster must be True, False, or None to choose by size, got {cluster!r:.200}")
         if not device.has_clusters:
@@ -36,7 +35,7 @@ class Choices(NamedTuple):
                     f"{device.name} ({device.description}): leave it out"
                 )
             cluster = False
-        return cls(checked_path(path), bool(reproducible), None if cluster is None else bool(cluster))
+        return cls(checked_path(path), reproducible, None if cluster is None else bool(cluster))
 
 
 _USUAL = {True: Choices(), False: Choices(cluster=False)}
@@ -46,6 +45,12 @@ def checked_path(path: Any) -> Path | None:
     if path is not None and not (isinstance(path, str) and path in get_args(Path)):
         raise InvalidValueError(f'unknown path {path!r}: use "small", "large", or None to choose by site size')
     return cast(Path | None, path)
+
+
+def checked_flag(value: Any, name: str) -> bool:
+    if not _is_flag(value):
+        raise InvalidTypeError(f"{name} must be True or False, got {value!r:.200}")
+    return bool(value)
 
 
 def _is_flag(value: Any) -> bool:

@@ -41,7 +41,7 @@ class Explanation:
         )
 
 
-def explain(
+def explain_slice_sum(
     field: Expression | Sequence[Expression],
     axis: Axis = None,
     *,

@@ -14,6 +14,7 @@ from lattice.fields.lattice import Lattice
 from lattice.geometry.extents import MAX_DIMENSIONS
 from lattice.geometry.layouts import Lexicographic
 from lattice.reduce.requests import OPERANDS, Request, with_operands
+from lattice.runtime.array import Array
 from lattice.runtime.devices import Device
 from lattice.runtime.foreign import identifier, unowned, wrap
 from lattice.runtime.recent import remember
@@ -38,10 +39,14 @@ def as_field(value: Any) -> Expression:
             "a list holds several of those, and np.asarray makes an array of numbers"
         )
     a = wrap(value)
-    form = _form(a.shape, a.dtype, a.strides, a.alignment, a.conjugated, a.negated, a.device)
+    form = plain_form(a)
     if identity and form.device:
         return remember(_seen, identity, Expression(form, (unowned(a),)), _MOST_SEEN)
     return Expression(form, (a,))
+
+
+def plain_form(a: Array) -> Form:
+    return _form(a.shape, a.dtype, a.strides, a.alignment, a.conjugated, a.negated, a.device)
 
 
 def as_fields(values: Sequence[Any]) -> list[Expression]:

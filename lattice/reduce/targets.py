@@ -28,7 +28,7 @@ def checked_targets(
         raise InvalidTypeError(f"out must be a list of {len(results)} arrays, one for each result")
     targets = []
     for out, result in zip(outs, results, strict=True):
-        target = _array_of(out)
+        target = array_of(out)
         _check(target, result, device or target.device)
         start, end = target.pointer, target.pointer + result.nbytes
         for low, high in read:
@@ -49,7 +49,7 @@ def write(target: Array, values: Any) -> None:
         target.view()[...] = values
 
 
-def _array_of(out: Any) -> Array:
+def array_of(out: Any) -> Array:
     if isinstance(out, Field):
         return out._array
     if isinstance(out, _NO_MEMORY):

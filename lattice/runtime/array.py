@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,6 +72,11 @@ class Array:
         """The stored values as a NumPy array, which may be read only if they lie in host memory."""
         return np.asarray(_HostMemory(self))
 
+    def part(self, key: Any) -> Array:
+        """NumPy works out the view, and reads no memory for it."""
+        view = self.view()[key]
+        return replace(self, pointer=view.ctypes.data, shape=view.shape, strides=view.strides)
+
 
 class _HostMemory:
     def __init__(self, array: Array) -> None:
@@ -87,6 +92,22 @@ def contiguous_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]
 def is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
     dense = contiguous_strides(shape, itemsize)
     return strides == dense or all(n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True))
+
+
+@functools.lru_cache(maxsize=1024)
+def byte_bounds(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
+    """The first byte and the one past the last, counted from the first value."""
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + itemsize
+
+
+def entries_share_memory(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
+    reach = itemsize
+    for stride, extent in sorted((abs(s), n) for s, n in zip(strides, shape, strict=True) if n > 1):
+        if stride < reach:
+            return True
+        reach += stride * (extent - 1)
+    return False
 
 
 def supported_dtype(dtype: DTypeLike) -> np.dtype[Any]:

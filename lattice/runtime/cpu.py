@@ -46,6 +46,11 @@ class Cpu:
     def description(self) -> str:
         return _processor().get("model name", platform.machine())
 
+    @property
+    def vector_bytes(self) -> int:
+        flags = _processor().get("flags", "").split()
+        return 64 if "avx512f" in flags else 32 if "avx" in flags else 16
+
     def starter(self, launch: Launch) -> Start:
         function, geometry = self._function(launch.program), launch.geometry
         return lambda arguments, stream: function(arguments, geometry, self._threaded)
@@ -53,8 +58,7 @@ class Cpu:
     def run(self, jobs: Iterable[tuple[Start, bytes]], arrays: Iterable[Array], watched: object = None) -> None:
         """Runs kernels one after another, once the arrays that they use are found to be still there."""
         for array in arrays:
-            if array.producer:
-                array.producer()
+            self.wait_for(array)
         for start, arguments in jobs:
             start(arguments, None)
 

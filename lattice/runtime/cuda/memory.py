@@ -43,11 +43,15 @@ class Memory:
     def workspace(self, result_bytes: int) -> Workspace:
         """Kernels write the result straight into pinned host memory, which saves a copy command."""
         partials, counters = self.lease(PARTIAL_BYTES + SCRATCH_BYTES), self.lease(4 * COUNTERS, zeroed=True)
-        with self._context.current():
-            result = self._pinned.lease(result_bytes)
-            mapped = result.memory.base.get_device_pointer()
+        result, mapped = self.pinned(result_bytes)
         addresses = mapped, int(partials.memory), int(counters.memory)
         return Workspace(result.memory.view(np.int64), *addresses, owners=(result, partials, counters))
+
+    def pinned(self, nbytes: int) -> tuple[Lease, int]:
+        """Host memory, and the address at which kernels see it."""
+        with self._context.current():
+            lease = self._pinned.lease(nbytes)
+            return lease, lease.memory.base.get_device_pointer()
 
     def release_idle(self) -> None:
         self._device.release_idle()

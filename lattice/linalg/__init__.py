@@ -1,0 +1,1 @@
+"""Products of a few long vectors: inner products, updates and orthonormalisation."""

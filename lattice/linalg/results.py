@@ -1,0 +1,83 @@
+"""New vectors of the same kind as a user's own."""
+
+import dataclasses
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lattice.errors import InvalidValueError
+from lattice.fields.field import Field
+from lattice.geometry.layouts import Checkerboard, EvenOdd, Layout
+from lattice.linalg.groups import MOST_VECTORS
+from lattice.linalg.targets import plain_field
+from lattice.linalg.vectors import Vectors
+from lattice.reduce.plain import plain_form
+from lattice.runtime.array import Array
+from lattice.runtime.cpu import CPU
+
+
+class NewVectors(NamedTuple):
+    vectors: Vectors
+    # To be called once they are filled.
+    handed_over: Callable[[], Any]
+
+
+def new_vectors(given: Any, like: Vectors, count: int | None, is_complex: bool, stacked: bool) -> NewVectors:
+    """With no `count`, one vector on its own. They have the precision of `like`, which was made of `given`."""
+    if not like.arrays:
+        raise InvalidValueError("X is an empty list, which does not say how long the new vectors are: give Y")
+    if (count or 1) > MOST_VECTORS:
+        raise InvalidValueError(f"C asks for {count:,} vectors, and the limit is {MOST_VECTORS:,}")
+    first = like.arrays[0]
+    dtype = np.result_type(*{array.dtype for array in like.arrays}, *[np.complex64] * is_complex)
+    device = first.device
+
+    def allocated(shape: tuple[int, ...]) -> Array:
+        return (CPU if 0 in shape else device).empty(shape, dtype)
+
+    if isinstance(like.forms, tuple):
+        numbers = range(1 if count is None else count)
+        if like.are_fields:
+            form, layout = like.forms[0], _widest_layout([own.detail.storage.layout for own in like.forms])
+            assert form.lattice
+            shape = layout.shape(form.lattice.local_extents, form.site.shape)
+            fields = [Field(form.lattice, allocated(shape), layout, form.site.indices) for _ in numbers]
+            return NewVectors(Vectors.of_fields(fields), lambda: fields[0] if count is None else fields)
+        arrays = [allocated(first.shape) for _ in numbers]
+        vectors = Vectors(tuple(map(plain_form, arrays)), arrays)
+        if count is None:
+            return NewVectors(vectors, lambda: _in_library(arrays[0], given[0]))
+        return NewVectors(vectors, lambda: [_in_library(array, given[0]) for array in arrays])
+
+    if stacked:
+        array = allocated((1 if count is None else count, *first.shape[1:]))
+        shown = array.part(0) if count is None else array
+    elif count is None:
+        shown = array = allocated(first.shape[:1])
+    elif len(first.shape) == 2 and first.shape[1] > 1 and abs(first.strides[0]) < abs(first.strides[1]):
+        rows = allocated((count, first.shape[0]))
+        shown = array = dataclasses.replace(rows, shape=rows.shape[::-1], strides=rows.strides[::-1])
+    else:
+        shown = array = allocated((*first.shape[:1], count))
+    return NewVectors(Vectors(plain_form(array), [array]), lambda: _in_library(shown, given))
+
+
+def _widest_layout(layouts: list[Layout]) -> Layout:
+    whole = [layout for layout in layouts if not isinstance(layout, Checkerboard)]
+    return whole[0] if whole else layouts[0] if len(set(layouts)) == 1 else EvenOdd()
+
+
+def _in_library(array: Array, like: Any) -> Any:
+    if isinstance(like, np.ndarray) or 0 in array.shape or not array.shape:
+        return array.view()
+    field = plain_field(array)
+    for name, kind, module in (
+        ("torch", "Tensor", "torch"),
+        ("cupy", "ndarray", "cupy"),
+        ("jax", "Array", "jax.numpy"),
+    ):
+        if isinstance(like, getattr(sys.modules.get(name), kind, ())):
+            return sys.modules[module].from_dlpack(field)
+    return field.gpuarray()

@@ -1,0 +1,69 @@
+"""The arrays that products write to: the checks before it, and new ones in the user's own library."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.errors import InvalidValueError
+from lattice.fields.field import Field
+from lattice.fields.lattice import Lattice
+from lattice.geometry.layouts import Lexicographic
+from lattice.runtime.array import Array, byte_bounds, entries_share_memory
+
+# NumPy's limit on the search for a shared byte. Past it we assume that there is one.
+_MOST_WORK = 100_000
+
+
+def check_writable(array: Array, name: str) -> None:
+    if array.readonly:
+        raise InvalidValueError(f"{name} is read-only: give memory that can be written, or leave it out")
+    if array.conjugated or array.negated:
+        raise InvalidValueError(f"{name} is a lazily conjugated or negated view: give a plain array")
+    if 0 not in array.shape and entries_share_memory(array.shape, array.strides, array.dtype.itemsize):
+        raise InvalidValueError(f"{name} is a view whose entries share memory: give a copy")
+
+
+def check_apart(written: Sequence[Array], read: Sequence[Array], name: str) -> None:
+    """Exact, since some columns of a matrix are often computed from its others."""
+    arrays = [*written, *read]
+    # In the order of their first bytes, each is compared with those that have not ended.
+    spans = sorted((_span(array), place) for place, array in enumerate(arrays) if 0 not in array.shape)
+    unfinished: list[tuple[int, int]] = []
+    for (low, high), place in spans:
+        unfinished = [(end, other) for end, other in unfinished if end > low]
+        for _, other in unfinished:
+            if min(place, other) < len(written) and _share_memory(arrays[place], arrays[other]):
+                what = "another of its own vectors" if max(place, other) < len(written) else "an input"
+                raise InvalidValueError(f"{name} overlaps {what}: give it memory of its own")
+        unfinished.append((high, place))
+
+
+def plain_field(array: Array) -> Field:
+    return Field(Lattice(array.shape[:1]), array, Lexicographic())
+
+
+def deliver(values: NDArray[Any], out: Array, beta: complex) -> None:
+    """out = values + beta * out, for values that are on the host."""
+    if not values.size:
+        return
+    if out.device.cuda:
+        field, new = plain_field(out), plain_field(out.device.upload(values.astype(out.dtype.newbyteorder("="))))
+        field.assign(new + beta * field if beta else new)
+    else:
+        out.device.wait_for(out)
+        view = out.view()
+        view[...] = values + beta * view if beta else values
+
+
+def _span(array: Array) -> tuple[int, int]:
+    low, high = byte_bounds(array.shape, array.strides, array.dtype.itemsize)
+    return array.pointer + low, array.pointer + high
+
+
+def _share_memory(one: Array, other: Array) -> bool:
+    try:
+        return np.shares_memory(one.view(), other.view(), max_work=_MOST_WORK)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True

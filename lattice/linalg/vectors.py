@@ -1,0 +1,89 @@
+"""The vectors that a user gives: a matrix's columns, a stack or a list. None is copied."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lattice.errors import InvalidTypeError, InvalidValueError
+from lattice.fields.expression import Expression
+from lattice.fields.field import Field, viewed
+from lattice.fields.form import Form
+from lattice.fields.operands import WIDE_DTYPES
+from lattice.reduce.plain import as_field, plain_form
+from lattice.runtime.array import Array
+
+_LISTS = (list, tuple)
+
+
+class Vectors(NamedTuple):
+    """Valid only while the caller holds what it was made of."""
+
+    # Equal for vectors that differ only in their addresses: one array's form, or a form for each member of a list.
+    forms: Form | tuple[Form, ...]
+    arrays: Sequence[Array]
+    are_fields: bool = False
+
+    @classmethod
+    def of(cls, given: Any, name: str, written: bool = False) -> Vectors:
+        """A field on its own is a list of one."""
+        if not isinstance(given, _LISTS):
+            if isinstance(given, Expression):
+                return cls.of_fields([_stored(given, name, written)])
+            plain = named_array(given, name)
+            return cls(plain._form, plain._operands)
+        if all(type(member) is Field for member in given):
+            return cls.of_fields(given)
+        if any(isinstance(member, Expression) for member in given):
+            return cls.of_fields([_stored(member, name, written) for member in given])
+        members = [named_array(member, name) for member in given]
+        return cls(tuple([member._form for member in members]), [member._operands[0] for member in members])
+
+    @classmethod
+    def of_fields(cls, fields: Sequence[Field]) -> Vectors:
+        return cls(tuple([field._form for field in fields]), [field._array for field in fields], True)
+
+    @property
+    def is_listed(self) -> bool:
+        return isinstance(self.forms, tuple)
+
+    @property
+    def pointers(self) -> tuple[int, ...]:
+        return tuple([array.pointer for array in self.arrays])
+
+    def is_same(self, other: Vectors) -> bool:
+        return self is other or (self.forms == other.forms and self.pointers == other.pointers)
+
+    def columns(self, first: int, end: int) -> Vectors:
+        if isinstance(self.forms, tuple):
+            return Vectors(self.forms[first:end], self.arrays[first:end], self.are_fields)
+        if len(self.arrays[0].shape) == 1 or (first, end) == (0, self.arrays[0].shape[1]):
+            return self
+        part = self.arrays[0].part((slice(None), slice(first, end)))
+        return Vectors(plain_form(part), [part])
+
+
+def named_array(given: Any, name: str, wanted: str = "an array, a field, or a list of either") -> Expression:
+    try:
+        return as_field(given)
+    except InvalidTypeError as error:
+        if hasattr(given, "dtype") and not isinstance(given, np.generic):
+            raise InvalidTypeError(f"{name}: {error}") from None
+        raise InvalidTypeError(f"{name} must be {wanted}, and has {type(given).__name__} in place of that") from None
+
+
+def _stored(given: Any, name: str, written: bool) -> Field:
+    if isinstance(given, Field):
+        return given
+    if not isinstance(given, Expression):
+        raise InvalidTypeError(f"{name} mixes fields with {type(given).__name__}: wrap an array with lat.field(array)")
+    form = given._form
+    if form.op == "index" and form.inputs[0].op == "field":
+        return viewed(given)
+    if written:
+        raise InvalidTypeError(f"{name} has an expression in it, which has no memory to write to: use .eval()")
+    if form.lattice is None or form.device is None:
+        raise InvalidValueError(f"{name} has an expression with no field in it: place it with .eval(device=...)")
+    return given.astype(WIDE_DTYPES["c" if form.site.kind == "c" else "f"]).eval()
