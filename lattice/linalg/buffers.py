@@ -1,5 +1,6 @@
 """Where a product's operands wait: stages of shared memory on the GPU, panels in the cache on the CPU."""
 
+import itertools
 import math
 from collections import Counter
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from lattice.codegen.index_map import ceil_div, round_up
 from lattice.linalg.problem import Matrix, Problem
 from lattice.linalg.shapes import Shape, buffered_lines
 from lattice.linalg.tuning import ProductTuning
+from lattice.runtime.array import WIDEST_LOAD
 from lattice.runtime.hardware import CACHE_LINE, WARP
 
 # CUDA keeps this much of a multiprocessor's shared memory for each block.
@@ -22,10 +24,15 @@ class Stage(NamedTuple):
     pitch: int
     lines: int = 0
     start: int = 0
-    swizzle: int = 1
+    group_rows: int = 1
+    pieces: int = 1
+    piece_bytes: int = 0
     # The elements that a thread copies at once, and in pieces of how many bytes. With 0 they pass through registers.
     vector: int = 1
     copy_bytes: int = 0
+    # Whether its rows lie end to end in global memory, and whether they are at least evenly spaced.
+    dense: bool = False
+    even_rows: bool = False
 
 
 class Panel(NamedTuple):
@@ -56,8 +63,8 @@ def gpu_buffers(problem: Problem, shape: Shape, tuning: ProductTuning) -> tuple[
         if name == "right" and problem.reads_once(shape.tile):
             stages[name] = stages["left"]
             continue
-        stages[name] = stage = _stage(matrix, buffered_lines(span, tile), shape)._replace(start=end)
-        rows = shape.depth if matrix.along_lines else stage.lines
+        stages[name] = stage = _stage(matrix, span, tile, shape)._replace(start=end)
+        rows = round_up(shape.depth if matrix.along_lines else stage.lines, stage.group_rows)
         end += round_up(rows * stage.pitch * matrix.dtype.itemsize, CACHE_LINE)
 
     directions["target"] = problem.target.along_lines
@@ -67,8 +74,7 @@ def gpu_buffers(problem: Problem, shape: Shape, tuning: ProductTuning) -> tuple[
     cell_bytes = layers * rows * stages["target"].pitch * problem.sum_bytes
 
     room = (tuning.shared_bytes + _RESERVED_BYTES) // tuning.resident - _RESERVED_BYTES
-    most = tuning.most_stages if problem.kind == "inner" else tuning.update_stages
-    count = max(2, min(most, room // end))
+    count = max(2, min(tuning.most_stages, room // end))
     used = count if problem.kind == "inner" else min(count, ceil_div(problem.depth, shape.depth))
     is_narrow_update = problem.kind == "update" and shape.path == "registers"
     resident = tuning.narrow_update_resident if is_narrow_update else tuning.resident
@@ -92,27 +98,45 @@ def cpu_buffers(problem: Problem, shape: Shape) -> Buffers:
     return buffers
 
 
-def _stage(matrix: Matrix, lines: int, shape: Shape) -> Stage:
-    size, along_lines = matrix.dtype.itemsize, matrix.along_lines
+def _stage(matrix: Matrix, span: int, tile: int, shape: Shape) -> Stage:
+    size, along_lines, lines = matrix.dtype.itemsize, matrix.along_lines, buffered_lines(span, tile)
     unit = math.gcd(size, *matrix.steps)
     is_direct = unit >= _SMALLEST_COPY and matrix.dtype.isnative
     vector = matrix.adjacent_elements() if is_direct else 1
-    if along_lines:
+    slow = matrix.depth if along_lines else matrix.lines
+    even_rows = slow is not None and len(slow.digits) == 1
+    dense = is_direct and span <= tile and shape.depth % 4 == 0 and matrix.is_dense(span)
+    if dense:
+        lines, vector = span, WIDEST_LOAD // size
+    elif along_lines:
         lines = round_up(lines, vector)
     else:
         vector = math.gcd(vector, shape.depth)
-    stage = Stage(lines if along_lines else shape.depth, lines, vector=vector, copy_bytes=vector * unit * is_direct)
-    if shape.path == "tensor" and not along_lines and shape.depth * size % CACHE_LINE == 0:
-        return stage._replace(swizzle=CACHE_LINE // (4 * size))
+    pitch = lines if along_lines else shape.depth
+    stage = Stage(pitch, lines, vector=vector, copy_bytes=vector * unit * is_direct, dense=dense, even_rows=even_rows)
 
+    # The line and the term that each lane of a warp reads.
     if shape.path == "tensor":
-        seats, tolerated = [(min(lane // 4, lines - 1), lane % 4) for lane in range(WARP)], 1
+        seats = [(min(lane // 4, lines - 1), lane % 4) for lane in range(WARP)]
     else:
-        seats, tolerated = [(0, lane) if shape.layers > 1 else (lane % lines, 0) for lane in range(WARP)], 2
+        seats = [(0, lane) if shape.layers > 1 else (lane % lines, 0) for lane in range(WARP)]
+    return _swizzled(stage, [seat[::-1] if along_lines else seat for seat in seats], size)
 
-    def conflicts(pitch: int) -> int:
-        banks = CACHE_LINE // size
-        places = {d * pitch + line if along_lines else line * pitch + d for line, d in seats[:banks]}
-        return max(tolerated, *Counter(place % banks for place in places).values())
 
-    return stage._replace(pitch=min(range(stage.pitch, stage.pitch + 16, vector), key=conflicts))
+def _swizzled(stage: Stage, seats: list[tuple[int, int]], size: int) -> Stage:
+    """With the fewest bank conflicts for these rows and elements (see `place_of` in templates/linalg/fetch.cu.j2)."""
+    row_bytes = stage.pitch * size
+
+    def conflicts(own: Stage) -> int:
+        places = {
+            (row * row_bytes + element * size) ^ (row // own.group_rows % own.pieces * own.piece_bytes)
+            for row, element in seats[: CACHE_LINE // size]
+        }
+        return max(Counter(place % CACHE_LINE for place in places).values())
+
+    options = [
+        stage._replace(group_rows=rows, pieces=pieces, piece_bytes=nbytes)
+        for rows, pieces, nbytes in itertools.product((1, 2, 4), (2, 4, 8), (64, 32, 16))
+        if math.gcd(rows * row_bytes, CACHE_LINE) % (pieces * nbytes) == 0
+    ]
+    return min(stage, *options, key=conflicts) if options else stage

@@ -16,6 +16,7 @@ from lattice.linalg.vectors import Vectors
 from lattice.runtime.array import Array, contiguous_strides
 from lattice.runtime.cpu import CPU
 from lattice.runtime.devices import Device
+from lattice.runtime.host_copy import copy_rows
 from lattice.runtime.render import Start
 from lattice.runtime.workspace import PARTIAL_BYTES, RESULT_BYTES, SCRATCH_BYTES, Workspace, take_workspace
 
@@ -51,7 +52,7 @@ class InnerRun:
         else:
             memory = CPU.empty(self._plan.shape, self._dtype)
             if device.cuda:
-                self._staged(sides, arrays, scratch, alpha, memory.view())
+                self._staged(sides, arrays, scratch, alpha, memory.pointer)
             else:
                 device.run(
                     self._jobs(self._steps, sides, scratch, (memory.pointer, *self._strides, False), alpha, 0), arrays
@@ -77,17 +78,19 @@ class InnerRun:
         lease = self._device.empty((self._plan.scratch_bytes,), _BYTE)
         return lease.pointer, lease
 
-    def _staged(self, sides: Sides, arrays: list[Array], scratch: int, alpha: complex, result: NDArray[Any]) -> None:
+    def _staged(self, sides: Sides, arrays: list[Array], scratch: int, alpha: complex, result: int) -> None:
         """A step at a time, through pinned memory, of which a whole result could need too much."""
         device, waves, itemsize = self._device, self._plan.waves, self._dtype.itemsize
         assert device.cuda
         pinned, address = device.memory.pinned(itemsize * max(math.prod(step.entries) for step in self._plan.steps))
+        source, strides = pinned.memory.ctypes.data, self._strides
         for own in self._steps:
             step = own[0]
             target = address, *contiguous_strides(step.entries, itemsize), True
             device.run(self._jobs([own], sides, scratch, target, alpha, 0), arrays)
-            places = waves.places[step.momenta] if waves else slice(None)
-            result[places, :, step.slices] = np.ndarray(step.entries, self._dtype, pinned.memory)
+            momenta = waves.places[step.momenta] if waves else [0]
+            places = np.add.outer(np.multiply(momenta, strides[0]), np.arange(step.entries[1]) * strides[1])
+            copy_rows(source, result + step.slices.start * strides[2], places, step.entries[2] * strides[2])
 
     def _jobs(
         self,

@@ -49,6 +49,13 @@ class Matrix(NamedTuple):
         nbytes = math.gcd(WIDEST_LOAD, self.alignment, *steps, first.extent * first.stride * bool(others))
         return max(1, nbytes // self.dtype.itemsize)
 
+    def is_dense(self, lines: int) -> bool:
+        """Whether it is an aligned array of shape (terms, lines) with no gaps."""
+        size = self.dtype.itemsize
+        if self.depth is None or len(self.depth.digits) > 1 or self.alignment % WIDEST_LOAD or not self.along_lines:
+            return False
+        return self.lines == strided((lines, size)) and self.depth.digits[0].stride == lines * size
+
     def transposed(self) -> Matrix:
         return self._replace(lines=self.depth, depth=self.lines)
 

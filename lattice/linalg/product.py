@@ -48,6 +48,7 @@ class _Variant:
     read_once: bool
     listed_tiles: bool
     long_i: bool
+    fresh: int
 
 
 class ProductPlan:
@@ -102,10 +103,11 @@ class ProductPlan:
             matrices=tuple(matrices),
             parts=problem.parts,
             weighted=problem.weights is not None,
-            updates=problem.kind == "update",
+            updates=(problem.kind == "update") * (1 + self._tuning.prefetch),
             read_once=cuda and problem.reads_once(shape.tile),
             listed_tiles=self.tiles is not None,
             long_i=long_i,
+            fresh=self._tuning.fresh,
         )
         return Launch(Program("linalg", "product", cuda, variant), geometry, tasks, shape.threads, staging.shared_bytes)
 

@@ -14,8 +14,8 @@ Path = Literal["registers", "tensor", "dots", "outer"]
 
 # Up to this many vectors, an update can be made in place.
 MOST_IN_PLACE = 64
-# A tensor instruction's results, and the multiplications that a multiprocessor's tensor cores do in a clock.
-_FRAGMENT, _TENSOR_SPEED = (16, 8), 128
+# A tensor instruction's results and terms, and the multiplications that a multiprocessor's tensor cores do in a clock.
+_FRAGMENT, _FRAGMENT_DEPTH, _TENSOR_SPEED = (16, 8), 4, 128
 _MOST_FRAGMENTS = (8, 8)
 # In clocks.
 _TILE_OVERHEAD = 400
@@ -31,8 +31,8 @@ class Shape(NamedTuple):
     # The units that share the depth.
     layers: int = 1
     threads: int = 1
-    # The terms that one instruction takes from a lane of a warp, or the lanes of a vector register.
-    terms: int = 1
+    # Of a CPU's vector register.
+    lanes: int = 1
 
 
 def buffered_lines(span: int, tile: int) -> int:
@@ -58,6 +58,8 @@ def tensor_clocks(problem: Problem, shape: Shape, tuning: ProductTuning) -> floa
     multiplying = tile_i * tile_j * problem.parts[0] * problem.parts[1] / _TENSOR_SPEED
     from_shared = tile_i * tile_j * (left.dtype.itemsize / unit_j + right.dtype.itemsize / unit_i) / CACHE_LINE
     from_cache = _term_bytes(problem, shape.tile) / tuning.cache_speed
+    if not left.along_lines and shape.depth < problem.depth:
+        from_cache *= max(1, tuning.adjacent_bytes / (shape.depth * left.dtype.itemsize))
     # The three overlap, but not perfectly.
     a_term = max(multiplying, from_shared, from_cache) + (multiplying + from_shared + from_cache) / 8
     return problem.tile_count(shape.tile) * (problem.depth * a_term + _TILE_OVERHEAD)
@@ -82,13 +84,12 @@ def _register_shape(problem: Problem, tuning: ProductTuning) -> Shape:
         return Shape("registers", tile, tile, depth, threads, threads)
     depth = max(problem.depth, 1)
     row_bytes = max(depth * problem.left.dtype.itemsize, problem.size_j * problem.sum_bytes)
-    rows = _doublings(tuning.update_stage_bytes, threads * row_bytes)
+    rows = _doublings(tuning.narrow_update_bytes, threads * row_bytes)
     return Shape("registers", (rows * threads, problem.size_j), (rows, problem.size_j), depth, 1, threads)
 
 
 def _tensor_shapes(problem: Problem, tuning: ProductTuning) -> Iterator[Shape]:
     is_inner, counts = problem.kind == "inner", [range(1, most + 1) for most in _MOST_FRAGMENTS]
-    stage_bytes = tuning.stage_bytes if is_inner else tuning.update_stage_bytes
     left_parts, planes = problem.parts[0], max(problem.parts) // problem.parts[0]
     splits = [n for n in range(1, tuning.warps + 1) if tuning.warps % n == 0]
     for fragments_i, fragments_j, warps_i, warps_j in itertools.product(*counts, splits, splits):
@@ -99,13 +100,13 @@ def _tensor_shapes(problem: Problem, tuning: ProductTuning) -> Iterator[Shape]:
             continue
         if (layers > 1 and not is_inner) or (problem.in_place and tile[1] < problem.size_j):
             continue
-        granule, term_bytes = 4 * tuning.terms * layers, _term_bytes(problem, tile)
+        granule, term_bytes = _FRAGMENT_DEPTH * layers, _term_bytes(problem, tile)
         if granule * term_bytes > tuning.stage_bytes:
             continue
-        depth = granule * _doublings(stage_bytes, granule * term_bytes)
+        depth = granule * _doublings(tuning.stage_bytes, granule * term_bytes)
         if not is_inner and problem.depth < 2 * depth:
             depth = round_up(max(problem.depth, 1), granule)
-        yield Shape("tensor", tile, unit, depth, layers, tuning.warps * WARP, tuning.terms)
+        yield Shape("tensor", tile, unit, depth, layers, tuning.warps * WARP)
 
 
 def _cpu_shape(problem: Problem, tuning: ProductTuning) -> tuple[bool, Shape]:
@@ -139,4 +140,4 @@ def _cpu_shape(problem: Problem, tuning: ProductTuning) -> tuple[bool, Shape]:
             tuning.tile_side, _doublings(tuning.panel_bytes // 4, SUM_BYTES * parts * max(depth, problem.size_j))
         )
         tile_i, tile_j = (tile_i, round_up(rows, unit[1])) if swaps else (round_up(rows, unit[0]), tile_j)
-    return swaps, Shape("dots" if as_dots else "outer", (tile_i, tile_j), unit, depth, terms=lanes)
+    return swaps, Shape("dots" if as_dots else "outer", (tile_i, tile_j), unit, depth, lanes=lanes)

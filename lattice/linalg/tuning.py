@@ -19,14 +19,14 @@ class ProductTuning:
     stage_bytes: int = 32 << 10
     most_stages: int = 4
     # An update has few terms, so it overlaps its reads and writes by having more blocks.
-    update_stage_bytes: int = 16 << 10
-    update_stages: int = 3
+    narrow_update_bytes: int = 8 << 10
     narrow_update_resident: int = 6
     # One thread keeps up to this many results. Beyond them, the tensor cores take over.
     most_narrow_results: int = 16
     most_narrow_vectors: int = 8
-    # A lane's terms in one tensor instruction, and the real fragments of results that a warp keeps.
-    terms: int = 1
+    # A tile should read this much at each place that it visits.
+    adjacent_bytes: int = 256
+    # The real fragments of results that a warp keeps.
     most_fragments: int = 16
     # Bytes a clock that a multiprocessor gets from the second-level cache.
     cache_speed: int = 20
@@ -34,6 +34,8 @@ class ProductTuning:
     task_overhead: int = 6
     # Inner products take their slices and momenta a few at a time, to keep their scratch below this.
     scratch_bytes: int = 512 << 20
+    prefetch: int = 1
+    fresh: int = 1
     # For the CPU: the doubles of a vector register, a tile's side, and the bytes of terms that are copied at a time.
     lanes: int = 4
     tile_side: int = 64

@@ -195,7 +195,9 @@ class Gpu:
     def gpuarray(self, array: Array) -> Any:
         from pycuda.gpuarray import GPUArray
 
-        return GPUArray(array.shape, array.dtype, base=array, gpudata=array.pointer, strides=array.strides)
+        # PyCUDA asks the current context for its limits.
+        with self.context.current():
+            return GPUArray(array.shape, array.dtype, base=array, gpudata=array.pointer, strides=array.strides)
 
     def _order_after(self, arrays: Iterable[Array]) -> Any:
         """Waits for whatever uses the arrays that the launch would not wait for, and gives its stream.
