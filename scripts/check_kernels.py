@@ -18,6 +18,7 @@ import numpy as np
 import lattice as lt
 from lattice.fields.tuning import TileTuning
 from lattice.geometry.storage import Storage
+from lattice.linalg.tuning import GpuProductTuning
 from lattice.reduce.choices import Choices
 from lattice.reduce.choices import Path as SumPath
 from lattice.reduce.planner import plan_slice_sum
@@ -110,6 +111,24 @@ def reduction_work() -> Iterator[tuple[str, Callable[[], object]]]:
     yield "reproducible nucleon", lambda: qcd.nucleon(S, reproducible=True)
 
 
+def product_work() -> Iterator[tuple[str, Callable[[], object]]]:
+    """Both paths with the most sums, in each order of memory, and each way of fetching."""
+    for (m, n), dtype, order in zip(
+        [(1, 1), (4, 4), (8, 2), (3, 5), (16, 16), (32, 32), (64, 64), (64, 64), (130, 37), (1, 100), (48, 48)],
+        itertools.cycle(["float32", "complex128", "complex128", "float64", ">c16", "complex64"]),
+        itertools.cycle("CF"),
+    ):
+        a, b = (np.zeros((count, 512), dtype).T.copy("F" if order == "F" else "C") for count in (m, n))
+        yield f"block_inner {m} x {n} {dtype} {order}", functools.partial(lt.block_inner, a, b)
+        yield f"block_axpy {m} x {n} {dtype} {order}", functools.partial(lt.block_axpy, a, np.zeros((m, n)), b)
+    lattice = lt.Lattice((8, 8, 8, 2))
+    for layout, count in zip(_LAYOUTS, (64, 40, 16, 1, 33), strict=True):
+        v = [lattice.zeros((4, 3), layout=layout) for _ in range(count)]
+        yield f"slice_inner in {layout}", functools.partial(lt.slice_inner, v, v, "z")
+        yield f"meson field in {layout}", functools.partial(lt.slice_inner, v, v[::-1], "t", ["g5"], lt.momenta(2))
+        yield f"slice_madd in {layout}", functools.partial(lt.slice_madd, v, np.zeros((8, count, count), "D"), axis="x")
+
+
 def expression_programs() -> dict[Program, str]:
     """Goes through the public calls, with a GPU's plans and launches that do nothing."""
     found: dict[Program, str] = {}
@@ -117,10 +136,12 @@ def expression_programs() -> dict[Program, str]:
         mock.patch("lattice.reduce.fused.tile_tuning", return_value=TileTuning()),
         mock.patch("lattice.fields.store.tile_tuning", return_value=TileTuning()),
         mock.patch("lattice.reduce.fold.tile_tuning", return_value=TileTuning()),
+        mock.patch("lattice.linalg.inner.product_tuning", return_value=GpuProductTuning()),
+        mock.patch("lattice.linalg.update.product_tuning", return_value=GpuProductTuning()),
         mock.patch.object(CPU, "starter") as starter,
         np.errstate(all="ignore"),
     ):
-        for name, work in itertools.chain(expression_work(), reduction_work()):
+        for name, work in itertools.chain(expression_work(), reduction_work(), product_work()):
             # No kernel has written the result that is checked.
             with contextlib.suppress(lt.SumOverflowError):
                 work()

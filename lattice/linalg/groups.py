@@ -82,12 +82,12 @@ class Addresses:
         self._tables: dict[tuple[int, ...], Array] = {}
 
     def __call__(self, vectors: Vectors) -> Address:
-        arrays = vectors.arrays
+        pointers = vectors.pointers
         if not self._is_listed:
-            return arrays[self._members[0] if self._members and len(arrays) > 1 else 0].pointer, 0, None
-        pointers = tuple([arrays[member].pointer for member in self._members])
+            return pointers[self._members[0]] if self._members else 0, 0, None
         if (table := self._tables.get(pointers)) is None:
-            table = remember(self._tables, pointers, self._device.upload(np.add.outer(self._offsets, pointers)))
+            own = np.add.outer(self._offsets, np.take(pointers, self._members))
+            table = remember(self._tables, pointers, self._device.upload(own))
         return 0, table.pointer, table
 
 

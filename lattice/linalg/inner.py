@@ -74,15 +74,15 @@ class Inner:
 
     @functools.cached_property
     def _runs(self) -> list[InnerRun]:
-        return [InnerRun(plan, self.dtype, self.device) for plan in self.plans]
+        return [InnerRun(plan, (*self.shape[:-2], *plan.shape[-2:]), self.dtype, self.device) for plan in self.plans]
 
     def to_host(self, left: Vectors, right: Vectors, alpha: complex = 1) -> NDArray[Any]:
         if self._is_whole:
-            return self._runs[0].to_host(left, right, alpha, self.shape)
+            return self._runs[0].to_host(left, right, alpha)
         result = CPU.empty(self.shape, self.dtype, zeroed=True).owner.view(self.dtype).reshape(self.shape)
         for plan, run in zip(self.plans, self._runs, strict=True):
             rows, columns = np.ix_(*(group.members for group in plan.groups))
-            part = run.to_host(left, right, 1, (*self.shape[:-2], *plan.shape[-2:]))
+            part = run.to_host(left, right, 1)
             if self._mirrors:
                 result[..., columns, rows] = part.conj() if self._request.conj else part
             result[..., rows, columns] = part

@@ -16,11 +16,11 @@ from lattice.codegen.load import SUM_BYTES, Load
 from lattice.errors import InvalidValueError
 from lattice.fields.operands import WIDE_DTYPES
 from lattice.geometry.addressing import Addressing
+from lattice.linalg.gpu_shapes import cost
 from lattice.linalg.groups import Group
 from lattice.linalg.problem import Matrix, Problem, strided
 from lattice.linalg.product import NO_TERMS, ProductPlan
 from lattice.linalg.rows import Rows, has_parity, parities_of, slice_sites
-from lattice.linalg.shapes import choose_shape, tensor_clocks
 from lattice.linalg.spins import SPINS, needed_regions, term_tables
 from lattice.linalg.tuning import ProductTuning
 from lattice.linalg.waves import Waves
@@ -152,13 +152,7 @@ class InnerPlan:
         )
         if request.gammas is None:
             return whole
-        return min(whole, whole._replace(regions=needed_regions(request.gammas, *self.shape[3:])), key=self._cost)
-
-    def _cost(self, problem: Problem) -> float:
-        """A GPU's estimate, which ranks the two as well for a CPU."""
-        tuning = self._tuning if self._tuning.cuda else ProductTuning()
-        swaps, shape = choose_shape(problem, tuning)
-        return tensor_clocks(problem.swapped() if swaps else problem, shape, tuning)
+        return min(whole, whole._replace(regions=needed_regions(request.gammas, *self.shape[3:])), key=cost)
 
     def _choose_steps(self) -> None:
         room, waves, slices = self._tuning.scratch_bytes, self._wave_count, self.shape[2]

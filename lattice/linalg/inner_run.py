@@ -2,8 +2,8 @@
 
 import math
 import struct
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,41 +23,60 @@ from lattice.runtime.workspace import PARTIAL_BYTES, RESULT_BYTES, SCRATCH_BYTES
 _pack_finish = struct.Struct("8q4d").pack
 _BYTE = np.dtype(np.uint8)
 
-# Where results go: an address, the strides of the five axes, and whether they are one step's alone.
-Target = tuple[int, ...]
-Sides = tuple[Address, Address]
+Job = tuple[Start, bytes]
+
+
+class _Arguments(NamedTuple):
+    """What the steps of one call have in common. It keeps their memory alive."""
+
+    left: Address
+    right: Address
+    scratch: int
+    lease: Array | None
+    alpha: complex
+    beta: complex
+
+
+class _Bound(NamedTuple):
+    """A call with a small result, ready to be repeated."""
+
+    key: Hashable
+    arguments: _Arguments
+    jobs: list[Job]
+    words: NDArray[np.int64]
+    values: NDArray[Any]
 
 
 class InnerRun:
-    def __init__(self, plan: InnerPlan, dtype: np.dtype[Any], device: Device) -> None:
-        self._plan, self._dtype, self._device = plan, dtype, device
+    def __init__(self, plan: InnerPlan, shape: tuple[int, ...], dtype: np.dtype[Any], device: Device) -> None:
+        """`shape` is the plan's, without the axes that the user did not ask for."""
+        self._plan, self._shape, self._dtype, self._device = plan, shape, dtype, device
         self._left, self._right = (Addresses(g, device, plan.spin_offsets(n)) for n, g in enumerate(plan.groups))
-        self._sign = -1 if plan.groups[0].negated != plan.groups[1].negated else 1
+        self._negated = plan.groups[0].negated != plan.groups[1].negated
         self._tables = ProductTables(plan.product, plan.batches, plan.waves.weights() if plan.waves else None, device)
         self._finish_tables = [None if table is None else device.upload(table) for table in plan.finish_tables()]
         self._finish_pointers = struct.pack("4q", *(table.pointer if table else 0 for table in self._finish_tables))
-        self._steps = [(step, device.starter(step.product), device.starter(step.finish)) for step in plan.steps]
+        self._starts = [(device.starter(step.product), device.starter(step.finish)) for step in plan.steps]
         self._strides = contiguous_strides(plan.shape, dtype.itemsize)
-        self._nbytes = math.prod(plan.shape) * dtype.itemsize
+        self._nbytes = math.prod(shape) * dtype.itemsize
+        self._latest: _Bound | None = None
 
-    def to_host(self, left: Vectors, right: Vectors, alpha: complex, shape: tuple[int, ...]) -> NDArray[Any]:
+    def to_host(self, left: Vectors, right: Vectors, alpha: complex) -> NDArray[Any]:
         device, arrays = self._device, [*left.arrays, *right.arrays]
-        sides, workspace = (self._left(left), self._right(right)), take_workspace(device)
-        scratch, _lease = self._scratch(workspace)
+        workspace = take_workspace(device)
         if self._nbytes <= RESULT_BYTES:
-            words = workspace.result[: self._nbytes // SUM_BYTES]
-            target = workspace.result_pointer, *self._strides, False
-            device.run(self._jobs(self._steps, sides, scratch, target, alpha, 0), arrays, words)
-            result: NDArray[Any] = np.ndarray(shape, self._dtype, words).copy()
+            bound, key = self._latest, (left.pointers, right.pointers, alpha, workspace)
+            if bound is None or bound.key != key:
+                bound = self._bind(key, self._arguments(left, right, workspace, alpha), workspace)
+            device.run(bound.jobs, arrays, bound.words)
+            result = bound.values.copy()
         else:
-            memory = CPU.empty(self._plan.shape, self._dtype)
+            arguments, memory = self._arguments(left, right, workspace, alpha), CPU.empty(self._shape, self._dtype)
             if device.cuda:
-                self._staged(sides, arrays, scratch, alpha, memory.pointer)
+                self._staged(arguments, arrays, memory.pointer)
             else:
-                device.run(
-                    self._jobs(self._steps, sides, scratch, (memory.pointer, *self._strides, False), alpha, 0), arrays
-                )
-            result = memory.owner.view(self._dtype).reshape(shape)
+                device.run(self._jobs(arguments, memory.pointer, self._strides), arrays)
+            result = memory.owner.view(self._dtype).reshape(self._shape)
         device.workspaces.append(workspace)
         return result
 
@@ -66,44 +85,66 @@ class InnerRun:
     ) -> None:
         device = self._device
         assert device.cuda
-        sides, workspace = (self._left(left), self._right(right)), take_workspace(device)
-        scratch, _lease = self._scratch(workspace)
-        jobs = self._jobs(self._steps, sides, scratch, (out.pointer, *strides, False), alpha, beta)
-        device.queue(jobs, [*left.arrays, *right.arrays, out])
+        workspace = take_workspace(device)
+        arguments = self._arguments(left, right, workspace, alpha, beta)
+        device.queue(self._jobs(arguments, out.pointer, strides), [*left.arrays, *right.arrays, out])
         device.workspaces.append(workspace)
 
-    def _scratch(self, workspace: Workspace) -> tuple[int, Array | None]:
-        if self._plan.scratch_bytes <= PARTIAL_BYTES + SCRATCH_BYTES:
-            return workspace.partials, None
-        lease = self._device.empty((self._plan.scratch_bytes,), _BYTE)
-        return lease.pointer, lease
+    def _arguments(
+        self, left: Vectors, right: Vectors, workspace: Workspace, alpha: complex, beta: complex = 0
+    ) -> _Arguments:
+        needed = self._plan.scratch_bytes
+        lease = self._device.empty((needed,), _BYTE) if needed > PARTIAL_BYTES + SCRATCH_BYTES else None
+        scratch = lease.pointer if lease else workspace.partials
+        return _Arguments(
+            self._left(left), self._right(right), scratch, lease, -alpha if self._negated else alpha, beta
+        )
 
-    def _staged(self, sides: Sides, arrays: list[Array], scratch: int, alpha: complex, result: int) -> None:
-        """A step at a time, through pinned memory, of which a whole result could need too much."""
-        device, waves, itemsize = self._device, self._plan.waves, self._dtype.itemsize
+    def _bind(self, key: Hashable, arguments: _Arguments, workspace: Workspace) -> _Bound:
+        jobs = list(self._jobs(arguments, workspace.result_pointer, self._strides))
+        words = workspace.result[: self._nbytes // SUM_BYTES]
+        bound = _Bound(key, arguments, jobs, words, words.view(self._dtype).reshape(self._shape))
+        self._latest = None if arguments.lease else bound
+        return bound
+
+    def _staged(self, arguments: _Arguments, arrays: list[Array], result: int) -> None:
+        """A step at a time through pinned memory, of which a whole result could need too much."""
+        device, plan, strides, itemsize = self._device, self._plan, self._strides, self._dtype.itemsize
         assert device.cuda
-        pinned, address = device.memory.pinned(itemsize * max(math.prod(step.entries) for step in self._plan.steps))
-        source, strides = pinned.memory.ctypes.data, self._strides
-        for own in self._steps:
-            step = own[0]
-            target = address, *contiguous_strides(step.entries, itemsize), True
-            device.run(self._jobs([own], sides, scratch, target, alpha, 0), arrays)
-            momenta = waves.places[step.momenta] if waves else [0]
-            places = np.add.outer(np.multiply(momenta, strides[0]), np.arange(step.entries[1]) * strides[1])
-            copy_rows(source, result + step.slices.start * strides[2], places, step.entries[2] * strides[2])
+        pinned, address = device.memory.pinned(itemsize * max(math.prod(step.entries) for step in plan.steps))
 
-    def _jobs(
-        self,
-        steps: Sequence[tuple[Step, Start, Start]],
-        sides: Sides,
-        scratch: int,
-        target: Target,
-        alpha: complex,
-        beta: complex,
-    ) -> Iterator[tuple[Start, bytes]]:
-        for step, product, finish in steps:
-            # A batch's place counts from the first of all, and the scratch begins with this step's.
-            partials = scratch - step.first_batch * self._plan.batch_bytes
-            yield product, self._tables.arguments(*sides, (partials, 0, None), step.first_batch)
-            scales = self._sign * alpha.real, self._sign * alpha.imag, beta.real, beta.imag
-            yield finish, _pack_finish(scratch, *target, *scales) + self._finish_pointers
+        def collect(step: Step) -> None:
+            momenta = plan.waves.places[step.momenta] if plan.waves else np.zeros(1, np.int64)
+            places = np.add.outer(momenta * strides[0], np.arange(step.entries[1]) * strides[1])
+            first = result + step.slices.start * strides[2]
+            copy_rows(pinned.memory.ctypes.data, first, places, step.entries[2] * strides[2])
+
+        def jobs(number: int) -> Iterator[Job]:
+            yield self._product(number, arguments)
+            # The host empties the pinned memory while the product runs.
+            if number:
+                collect(plan.steps[number - 1])
+            own = contiguous_strides(plan.steps[number].entries, itemsize)
+            yield self._finish(number, arguments, address, own, staged=True)
+
+        for number in range(len(plan.steps)):
+            device.run(jobs(number), arrays)
+        collect(plan.steps[-1])
+
+    def _jobs(self, arguments: _Arguments, target: int, strides: Sequence[int]) -> Iterator[Job]:
+        for number in range(len(self._starts)):
+            yield self._product(number, arguments)
+            yield self._finish(number, arguments, target, strides)
+
+    def _product(self, number: int, arguments: _Arguments) -> Job:
+        first = self._plan.steps[number].first_batch
+        # A batch's place counts from the first of all, and the scratch begins with this step's.
+        partials = arguments.scratch - first * self._plan.batch_bytes, 0, None
+        return self._starts[number][0], self._tables.arguments(arguments.left, arguments.right, partials, first)
+
+    def _finish(
+        self, number: int, arguments: _Arguments, target: int, strides: Sequence[int], staged: bool = False
+    ) -> Job:
+        *_, scratch, _, alpha, beta = arguments
+        packed = _pack_finish(scratch, target, *strides, staged, alpha.real, alpha.imag, beta.real, beta.imag)
+        return self._starts[number][1], packed + self._finish_pointers

@@ -93,6 +93,10 @@ class Problem(NamedTuple):
         first_i, end_i, first_j, end_j = self.regions[0] if self.regions else (0, self.size_i, 0, self.size_j)
         return end_i - first_i, end_j - first_j
 
+    def matrices(self) -> dict[str, Matrix]:
+        named = {"left": self.left, "right": self.right, "weights": self.weights, "target": self.target}
+        return {name: matrix for name, matrix in named.items() if matrix}
+
     def tile_count(self, tile: tuple[int, int]) -> int:
         """Before symmetry drops any."""
         return len(self.regions or [0]) * math.prod(map(ceil_div, self.spans, tile))

@@ -1,6 +1,7 @@
 """Plans the matrix product's kernel, and packs its arguments."""
 
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,9 +11,11 @@ from numpy.typing import NDArray
 from lattice.codegen.arguments import Member, pack_geometry
 from lattice.codegen.index_map import NARROW_INDEX_LIMIT, Digit, ceil_div, round_up
 from lattice.codegen.load import Load
-from lattice.linalg.buffers import Panel, Stage, Staging, cpu_buffers, gpu_buffers
+from lattice.linalg.cpu_shapes import Panel, cpu_shape, panels
+from lattice.linalg.gpu_shapes import gpu_shape
 from lattice.linalg.problem import Problem
-from lattice.linalg.shapes import Shape, choose_shape
+from lattice.linalg.shapes import Shape
+from lattice.linalg.stages import Stage, Staging, stages
 from lattice.linalg.tuning import ProductTuning
 from lattice.runtime.devices import Device
 from lattice.runtime.render import Launch, Program
@@ -31,7 +34,6 @@ class _Matrix(NamedTuple):
     load: Load
     conjugated: bool
     listed: str | None
-    along_lines: bool
     buffer: Stage | Panel
 
 
@@ -46,6 +48,7 @@ class _Variant:
     weighted: bool
     updates: bool
     read_once: bool
+    symmetric: bool
     listed_tiles: bool
     long_i: bool
     fresh: int
@@ -53,7 +56,7 @@ class _Variant:
 
 class ProductPlan:
     def __init__(self, problem: Problem, tuning: ProductTuning) -> None:
-        self.swapped, self.shape = choose_shape(problem, tuning)
+        self.swapped, self.shape = gpu_shape(problem, tuning) if tuning.cuda else cpu_shape(problem, tuning)
         self.problem = problem = problem.swapped() if self.swapped else problem
         self._tuning = tuning
         self.tiles = _listed_tiles(problem, self.shape.tile)
@@ -68,18 +71,19 @@ class ProductPlan:
         return int(counts[times.argmin()])
 
     def launch(self, batches: int, splits: int = 1, split_stride: int = 0) -> Launch:
-        problem, shape, cuda = self.problem, self.shape, self._tuning.cuda
-        buffers, staging = (
-            gpu_buffers(problem, shape, self._tuning) if cuda else (cpu_buffers(problem, shape), Staging())
-        )
+        problem, shape, tuning, cuda = self.problem, self.shape, self._tuning, self._tuning.cuda
+        buffers: Mapping[str, Stage | Panel]
+        if tuning.cuda:
+            buffers, staging = stages(problem, shape, tuning)
+        else:
+            buffers, staging = panels(problem, shape, tuning), Staging()
         matrices, maps = [], dict[str, Member]()
-        for name, (along_lines, buffer) in buffers.items():
-            matrix = getattr(problem, name)
+        for name, matrix in problem.matrices().items():
             axes = {"line": matrix.lines, "depth": matrix.depth}
             maps |= {f"{name}_{axis}": digits for axis, digits in axes.items() if digits}
             listed = next((axis for axis, digits in axes.items() if not digits), None)
             load = Load.of(matrix.dtype, 1, matrix.steps if cuda else ())
-            matrices.append(_Matrix(name, load, matrix.conjugated and matrix.parts > 1, listed, along_lines, buffer))
+            matrices.append(_Matrix(name, load, matrix.conjugated and matrix.parts > 1, listed, buffers[name]))
         long_i = problem.kind == "inner" or not self.swapped
         declarations, geometry = pack_geometry(
             tiles=Digit(self.tile_count, 0),
@@ -88,7 +92,9 @@ class ProductPlan:
             splits=splits,
             split_stride=split_stride,
             span=round_up(ceil_div(problem.depth, splits), shape.depth),
-            task_cost=ceil_div(problem.depth + 1, splits) * (sum(shape.tile) + shape.tile[0] * shape.tile[1] // 8),
+            task_cost=ceil_div(problem.depth + 1, splits)
+            * max(problem.parts)
+            * (sum(shape.tile) + shape.tile[0] * shape.tile[1] // 8),
             size_i=problem.size_i,
             size_j=problem.size_j,
             depth=problem.depth,
@@ -103,11 +109,12 @@ class ProductPlan:
             matrices=tuple(matrices),
             parts=problem.parts,
             weighted=problem.weights is not None,
-            updates=(problem.kind == "update") * (1 + self._tuning.prefetch),
-            read_once=cuda and problem.reads_once(shape.tile),
+            updates=problem.kind == "update",
+            read_once=problem.reads_once(shape.tile) and (cuda or not problem.weights),
+            symmetric=problem.symmetric and not cuda,
             listed_tiles=self.tiles is not None,
             long_i=long_i,
-            fresh=self._tuning.fresh,
+            fresh=getattr(tuning, "fresh", 0),
         )
         return Launch(Program("linalg", "product", cuda, variant), geometry, tasks, shape.threads, staging.shared_bytes)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lattice.errors import InvalidValueError
+from lattice.fields.expression import Expression
 from lattice.fields.field import Field
 from lattice.geometry.layouts import Checkerboard, EvenOdd, Layout
 from lattice.linalg.groups import MOST_VECTORS
@@ -26,8 +27,8 @@ class NewVectors(NamedTuple):
 
 def new_vectors(given: Any, like: Vectors, count: int | None, is_complex: bool, stacked: bool) -> NewVectors:
     """With no `count`, one vector on its own. They have the precision of `like`, which was made of `given`."""
-    if not like.arrays:
-        raise InvalidValueError("X is an empty list, which does not say how long the new vectors are: give Y")
+    if not like.arrays or (like.arrays[0].shape[1:] == (0,) and count != 0 and not isinstance(given, np.ndarray)):
+        raise InvalidValueError("X has no vectors, and so does not say where the new ones should lie: give Y")
     if (count or 1) > MOST_VECTORS:
         raise InvalidValueError(f"C asks for {count:,} vectors, and the limit is {MOST_VECTORS:,}")
     first = like.arrays[0]
@@ -44,9 +45,9 @@ def new_vectors(given: Any, like: Vectors, count: int | None, is_complex: bool, 
             assert form.lattice
             shape = layout.shape(form.lattice.local_extents, form.site.shape)
             fields = [Field(form.lattice, allocated(shape), layout, form.site.indices) for _ in numbers]
-            return NewVectors(Vectors.of_fields(fields), lambda: fields[0] if count is None else fields)
+            return NewVectors(Vectors.of_list(fields, True), lambda: fields[0] if count is None else fields)
         arrays = [allocated(first.shape) for _ in numbers]
-        vectors = Vectors(tuple(map(plain_form, arrays)), arrays)
+        vectors = Vectors.of_list([Expression(plain_form(array), (array,)) for array in arrays])
         if count is None:
             return NewVectors(vectors, lambda: _in_library(arrays[0], given[0]))
         return NewVectors(vectors, lambda: [_in_library(array, given[0]) for array in arrays])
@@ -61,7 +62,7 @@ def new_vectors(given: Any, like: Vectors, count: int | None, is_complex: bool, 
         shown = array = dataclasses.replace(rows, shape=rows.shape[::-1], strides=rows.strides[::-1])
     else:
         shown = array = allocated((*first.shape[:1], count))
-    return NewVectors(Vectors(plain_form(array), [array]), lambda: _in_library(shown, given))
+    return NewVectors(Vectors.of_array(array), lambda: _in_library(shown, given))
 
 
 def _widest_layout(layouts: list[Layout]) -> Layout:

@@ -19,6 +19,7 @@ from lattice.linalg.update_run import UpdatePlan, UpdateRun
 from lattice.linalg.vectors import Vectors
 from lattice.runtime.array import Array
 from lattice.runtime.cpu import CPU
+from lattice.runtime.foreign import wrap
 from lattice.runtime.recent import remember
 
 
@@ -65,7 +66,7 @@ class Update:
         return [UpdateRun(plan, self.device) for plan in self.plans]
 
     def check_memory(self, x: Vectors, c: Coefficients, y: Vectors) -> None:
-        values = c.values if isinstance(c.values, Array) else None
+        values = c.values if isinstance(c.values, Array) else None if self.device.cuda else wrap(c.values)
         for array in y.arrays:
             if array.readonly:
                 check_writable(array, "Y")
@@ -79,7 +80,7 @@ class Update:
         if self._is_whole:
             return self._runs[0](x, c.values, y, alpha, beta)
         for run, pair, is_first in zip(self._runs, self._pairs, self._first_sources, strict=True):
-            run(x if pair[0].members else y, self._part(c, *pair), y, alpha, beta if is_first else 1)
+            run(x, self._part(c, *pair), y, alpha, beta if is_first else 1)
 
     def _part(self, c: Coefficients, source: Group, target: Group) -> np.ndarray | Array:
         if self._is_whole:

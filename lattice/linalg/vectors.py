@@ -24,6 +24,7 @@ class Vectors(NamedTuple):
     # Equal for vectors that differ only in their addresses: one array's form, or a form for each member of a list.
     forms: Form | tuple[Form, ...]
     arrays: Sequence[Array]
+    pointers: tuple[int, ...]
     are_fields: bool = False
 
     @classmethod
@@ -31,38 +32,39 @@ class Vectors(NamedTuple):
         """A field on its own is a list of one."""
         if not isinstance(given, _LISTS):
             if isinstance(given, Expression):
-                return cls.of_fields([_stored(given, name, written)])
+                return cls.of_list([_stored(given, name, written)], True)
             plain = named_array(given, name)
-            return cls(plain._form, plain._operands)
-        if all(type(member) is Field for member in given):
-            return cls.of_fields(given)
+            return cls(plain._form, plain._operands, (plain._operands[0].pointer,))
+        if set(map(type, given)) <= {Field}:
+            return cls.of_list(given, True)
         if any(isinstance(member, Expression) for member in given):
-            return cls.of_fields([_stored(member, name, written) for member in given])
+            return cls.of_list([_stored(member, name, written) for member in given], True)
         members = [named_array(member, name) for member in given]
-        return cls(tuple([member._form for member in members]), [member._operands[0] for member in members])
+        return cls.of_list(members)
 
     @classmethod
-    def of_fields(cls, fields: Sequence[Field]) -> Vectors:
-        return cls(tuple([field._form for field in fields]), [field._array for field in fields], True)
+    def of_list(cls, members: Sequence[Expression], are_fields: bool = False) -> Vectors:
+        """Each member has one operand."""
+        arrays = [member._operands[0] for member in members]
+        return cls(tuple([member._form for member in members]), arrays, tuple([a.pointer for a in arrays]), are_fields)
+
+    @classmethod
+    def of_array(cls, array: Array) -> Vectors:
+        return cls(plain_form(array), [array], (array.pointer,))
 
     @property
     def is_listed(self) -> bool:
         return isinstance(self.forms, tuple)
-
-    @property
-    def pointers(self) -> tuple[int, ...]:
-        return tuple([array.pointer for array in self.arrays])
 
     def is_same(self, other: Vectors) -> bool:
         return self is other or (self.forms == other.forms and self.pointers == other.pointers)
 
     def columns(self, first: int, end: int) -> Vectors:
         if isinstance(self.forms, tuple):
-            return Vectors(self.forms[first:end], self.arrays[first:end], self.are_fields)
+            return Vectors(self.forms[first:end], self.arrays[first:end], self.pointers[first:end], self.are_fields)
         if len(self.arrays[0].shape) == 1 or (first, end) == (0, self.arrays[0].shape[1]):
             return self
-        part = self.arrays[0].part((slice(None), slice(first, end)))
-        return Vectors(plain_form(part), [part])
+        return Vectors.of_array(self.arrays[0].part((slice(None), slice(first, end))))
 
 
 def named_array(given: Any, name: str, wanted: str = "an array, a field, or a list of either") -> Expression:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import time
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, NamedTuple
 
@@ -135,7 +136,11 @@ def peer_microseconds(bench: Bench, work: Work, peer: str, ours: Any) -> float:
         # Peers add single precision up in single precision.
         tolerance = 1e-9 if work.arrays[0].real.itemsize == 8 else 0.1
         np.testing.assert_allclose(fastest(), ours, rtol=0, atol=tolerance * (abs(ours).max() + math.sqrt(work.nbytes)))
-    return bench.microseconds(fastest, least=3)
+    microseconds = bench.microseconds(fastest, least=3)
+    if peer == "NumPy":
+        # OpenBLAS's threads spin for a while, on the cores that the next case needs.
+        time.sleep(0.3)
+    return microseconds
 
 
 def main(

@@ -1,4 +1,4 @@
-"""What only a GPU shows: the order of work on streams, and indices beyond 32 bits."""
+"""What only a GPU shows: the order of work on streams, indices beyond 32 bits, and older GPUs' code."""
 
 import gc
 
@@ -58,3 +58,19 @@ def test_more_than_2_to_the_31_elements(cupy, count, order):
     y = lt.block_axpy(a, c)
     assert [y[row].item() for row in marked] == (special @ c).tolist()
     np.testing.assert_array_equal(lt.block_inner(a, y)[:, 0], gram @ c)
+
+
+@pytest.mark.parametrize(("architecture", "dtype"), [("750", "complex128"), ("800", "complex64"), ("800", "float64")])
+def test_the_code_for_older_gpus(run_python, architecture, dtype):
+    script = f"""
+import lattice as lt
+from lattice.runtime.render import Program
+from tests.linalg import tall
+
+source = Program.source
+Program.source = lambda program: source(program).replace("__CUDA_ARCH__", "{architecture}")
+a, b = tall.matrix("gpu", 37, "{dtype}", "F"), tall.matrix("gpu", 11, "{dtype}", seed=1)
+tall.assert_result(lt.block_inner(a.array, b.array), tall.inner(a.given, b.given))
+"""
+    done = run_python("-c", script)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -53,7 +53,7 @@ def test_block_inner(device, wrong, kind, message):
         ({"C": numbers(NARROW)}, TypeError, "imaginary part"),
         ({"alpha": 1j}, TypeError, "imaginary part"),
         ({"beta": 1j}, TypeError, "imaginary part"),
-        ({"X": [], "C": [], "Y": None}, ValueError, "empty"),
+        ({"X": [], "C": [], "Y": None}, ValueError, "give Y"),
     ],
 )
 def test_block_axpy(device, wrong, kind, message):

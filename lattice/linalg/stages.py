@@ -1,4 +1,4 @@
-"""Where a product's operands wait: stages of shared memory on the GPU, panels in the cache on the CPU."""
+"""Lays out the stages of shared memory in which a product's operands wait."""
 
 import itertools
 import math
@@ -6,21 +6,22 @@ from collections import Counter
 from typing import NamedTuple
 
 from lattice.codegen.index_map import ceil_div, round_up
+from lattice.linalg.gpu_shapes import buffered_lines, own_tuning
 from lattice.linalg.problem import Matrix, Problem
-from lattice.linalg.shapes import Shape, buffered_lines
-from lattice.linalg.tuning import ProductTuning
+from lattice.linalg.shapes import Shape
+from lattice.linalg.tuning import GpuProductTuning
 from lattice.runtime.array import WIDEST_LOAD
 from lattice.runtime.hardware import CACHE_LINE, WARP
 
 # CUDA keeps this much of a multiprocessor's shared memory for each block.
 _RESERVED_BYTES = 1 << 10
 _SMALLEST_COPY = 4
-_LINE_DOUBLES = 8
 
 
 class Stage(NamedTuple):
     """A matrix's part of a stage. `pitch` counts elements, and `start` bytes."""
 
+    along_lines: bool
     pitch: int
     lines: int = 0
     start: int = 0
@@ -35,12 +36,6 @@ class Stage(NamedTuple):
     even_rows: bool = False
 
 
-class Panel(NamedTuple):
-    pitch: int
-    # Of the axis along which it is copied, or 0 if that is not compiled in.
-    stride: int
-
-
 class Staging(NamedTuple):
     stages: int = 0
     stage_bytes: int = 0
@@ -48,54 +43,28 @@ class Staging(NamedTuple):
     resident: int = 1
 
 
-# For each matrix's name, whether it is copied along its lines, and its buffer.
-Buffers = dict[str, tuple[bool, Stage | Panel]]
-
-
-def gpu_buffers(problem: Problem, shape: Shape, tuning: ProductTuning) -> tuple[Buffers, Staging]:
-    stages: dict[str, Stage] = {}
-    directions, end = {}, 0
-    spans = zip((*problem.spans, 1), (*shape.tile, 1), strict=True)
-    for name, (span, tile) in zip(("left", "right", "weights"), spans, strict=True):
-        if (matrix := getattr(problem, name)) is None:
-            continue
-        directions[name] = matrix.along_lines
+def stages(problem: Problem, shape: Shape, tuning: GpuProductTuning) -> tuple[dict[str, Stage], Staging]:
+    """The target's part is for the sums, which take the stages' place at the end."""
+    tuning, matrices, end = own_tuning(problem, tuning), problem.matrices(), 0
+    found: dict[str, Stage] = {}
+    for name, span, tile in zip(("left", "right", "weights"), (*problem.spans, 1), (*shape.tile, 1), strict=True):
         if name == "right" and problem.reads_once(shape.tile):
-            stages[name] = stages["left"]
-            continue
-        stages[name] = stage = _stage(matrix, span, tile, shape)._replace(start=end)
-        rows = round_up(shape.depth if matrix.along_lines else stage.lines, stage.group_rows)
-        end += round_up(rows * stage.pitch * matrix.dtype.itemsize, CACHE_LINE)
+            found[name] = found["left"]
+        elif matrix := matrices.get(name):
+            found[name] = stage = _stage(matrix, span, tile, shape)._replace(start=end)
+            rows = round_up(shape.depth if stage.along_lines else stage.lines, stage.group_rows)
+            end += round_up(rows * stage.pitch * matrix.dtype.itemsize, CACHE_LINE)
 
-    directions["target"] = problem.target.along_lines
-    rows, row = (stages[name].lines for name in (("right", "left") if directions["target"] else ("left", "right")))
-    stages["target"] = Stage(row | 1)
+    along_lines = problem.target.along_lines
+    rows, row = (found[name].lines for name in (("right", "left") if along_lines else ("left", "right")))
+    found["target"] = Stage(along_lines, row | 1)
     layers = ceil_div(shape.layers, WARP) if shape.path == "registers" else shape.layers
-    cell_bytes = layers * rows * stages["target"].pitch * problem.sum_bytes
+    cell_bytes = layers * rows * found["target"].pitch * problem.sum_bytes
 
     room = (tuning.shared_bytes + _RESERVED_BYTES) // tuning.resident - _RESERVED_BYTES
     count = max(2, min(tuning.most_stages, room // end))
     used = count if problem.kind == "inner" else min(count, ceil_div(problem.depth, shape.depth))
-    is_narrow_update = problem.kind == "update" and shape.path == "registers"
-    resident = tuning.narrow_update_resident if is_narrow_update else tuning.resident
-    staging = Staging(count, end, max(used * end, cell_bytes), resident)
-    return {name: (directions[name], stage) for name, stage in stages.items()}, staging
-
-
-def cpu_buffers(problem: Problem, shape: Shape) -> Buffers:
-    outer = shape.path == "outer"
-    directions = {"left": outer, "right": outer and problem.right.along_lines, "weights": False}
-    buffers: Buffers = {}
-    for name, tile in (("left", shape.tile[0]), ("right", shape.tile[1]), ("weights", 1), ("target", 0)):
-        if (matrix := getattr(problem, name)) is None:
-            continue
-        along_lines = directions.get(name, matrix.along_lines)
-        row = shape.tile[0] if name == "target" else tile if along_lines else shape.depth
-        stride = (matrix.lines if along_lines else matrix.depth).digits[0].stride
-        # An odd number of cache lines spreads a column over the cache's sets.
-        pitch = (ceil_div(row, _LINE_DOUBLES) | 1) * _LINE_DOUBLES
-        buffers[name] = along_lines, Panel(pitch, stride if 0 < stride <= 4 * matrix.dtype.itemsize else 0)
-    return buffers
+    return found, Staging(count, end, max(used * end, cell_bytes), tuning.resident)
 
 
 def _stage(matrix: Matrix, span: int, tile: int, shape: Shape) -> Stage:
@@ -113,7 +82,9 @@ def _stage(matrix: Matrix, span: int, tile: int, shape: Shape) -> Stage:
     else:
         vector = math.gcd(vector, shape.depth)
     pitch = lines if along_lines else shape.depth
-    stage = Stage(pitch, lines, vector=vector, copy_bytes=vector * unit * is_direct, dense=dense, even_rows=even_rows)
+    stage = Stage(
+        along_lines, pitch, lines, vector=vector, copy_bytes=vector * unit * is_direct, dense=dense, even_rows=even_rows
+    )
 
     # The line and the term that each lane of a warp reads.
     if shape.path == "tensor":
