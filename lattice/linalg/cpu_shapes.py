@@ -85,7 +85,9 @@ def _inner_shape(problem: Problem, tuning: CpuProductTuning) -> Shape:
     if as_dots and span_j <= unit[1]:
         # The left matrix is then read once, and needs no room in the cache.
         depth = doublings(tuning.most_panel_bytes, term_bytes)
-    return Shape("dots" if as_dots else "outer", tile, unit, min(depth, tuning.longest_row), lanes=tuning.lanes)
+    return Shape(
+        "dots" if as_dots else "outer", tile, unit, min(depth, tuning.longest_row), tuning.resident, lanes=tuning.lanes
+    )
 
 
 def _update_shape(problem: Problem, swaps: bool, tuning: CpuProductTuning) -> Shape:
@@ -103,7 +105,9 @@ def _update_shape(problem: Problem, swaps: bool, tuning: CpuProductTuning) -> Sh
         row_bytes = problem.sum_bytes * (width if is_streamed else max(depth, width))
         rows = min(tuning.longest_row, max(tuning.least_rows, doublings(tuning.panel_bytes // 2, row_bytes)))
     tile = round_up(rows, unit_rows), round_up(even_chunk(width, tuning.tile_side), unit_columns)
-    return Shape("dots" if as_dots else "outer", (tile[swaps], tile[not swaps]), unit, depth, lanes=lanes)
+    return Shape(
+        "dots" if as_dots else "outer", (tile[swaps], tile[not swaps]), unit, depth, tuning.resident, lanes=lanes
+    )
 
 
 def _unit(problem: Problem, as_dots: bool, tuning: CpuProductTuning) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Cuts a matrix product into tiles for the GPU's blocks, and units for their threads or warps."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 from lattice.codegen.index_map import round_up
@@ -24,16 +25,19 @@ def buffered_lines(span: int, tile: int) -> int:
 
 def gpu_shape(problem: Problem, tuning: GpuProductTuning) -> tuple[bool, Shape]:
     """Whether to exchange i and j, and the shape for the problem as it is then."""
-    is_narrow, tuning = _is_narrow(problem, tuning), own_tuning(problem, tuning)
+    is_inner, is_narrow = problem.kind == "inner", _is_narrow(problem, tuning)
+    if not is_inner:
+        tuning = tuning.for_update(is_narrow, problem.depth * math.prod(problem.parts))
     if is_narrow:
         return False, _register_shape(problem, tuning)
-    swaps = problem.kind == "inner" and problem.size_j > problem.size_i
+    swaps = is_inner and problem.size_j > problem.size_i
     own = problem.swapped() if swaps else problem
-    return swaps, min(_tensor_shapes(own, tuning), key=lambda shape: _clocks(own, shape, tuning))
-
-
-def own_tuning(problem: Problem, tuning: GpuProductTuning) -> GpuProductTuning:
-    return tuning.for_update(_is_narrow(problem, tuning)) if problem.kind == "update" else tuning
+    shape = _tensor_shape(own, tuning)
+    if is_inner and own.tile_count(shape.tile) > 1:
+        # Two blocks that read the same terms drift apart, so one that is twice as large does better.
+        larger = _tensor_shape(own, tuning.doubled())
+        shape = larger if own.tile_count(larger.tile) == 1 else shape
+    return swaps, shape
 
 
 def cost(problem: Problem) -> float:
@@ -44,7 +48,8 @@ def cost(problem: Problem) -> float:
 
 def _is_narrow(problem: Problem, tuning: GpuProductTuning) -> bool:
     widths = (problem.size_i if problem.kind == "inner" else max(problem.depth, 1)), problem.size_j
-    return widths[0] * widths[1] <= tuning.most_narrow_results and max(widths) <= tuning.most_narrow_vectors
+    products = math.prod(widths) * math.prod(problem.parts)
+    return products <= tuning.most_narrow_products and max(widths) <= tuning.most_narrow_vectors
 
 
 def _clocks(problem: Problem, shape: Shape, tuning: GpuProductTuning) -> float:
@@ -71,11 +76,17 @@ def _register_shape(problem: Problem, tuning: GpuProductTuning) -> Shape:
     if problem.kind == "inner":
         tile = problem.spans
         depth = threads * doublings(tuning.stage_bytes, threads * _term_bytes(problem, tile))
-        return Shape("registers", tile, tile, depth, threads, threads)
+        return Shape("registers", tile, tile, depth, tuning.resident, threads, threads)
     depth = max(problem.depth, 1)
     row_bytes = max(depth * problem.left.dtype.itemsize, problem.size_j * problem.sum_bytes)
     rows = doublings(tuning.stage_bytes, threads * row_bytes)
-    return Shape("registers", (rows * threads, problem.size_j), (rows, problem.size_j), depth, 1, threads)
+    return Shape(
+        "registers", (rows * threads, problem.size_j), (rows, problem.size_j), depth, tuning.resident, 1, threads
+    )
+
+
+def _tensor_shape(problem: Problem, tuning: GpuProductTuning) -> Shape:
+    return min(_tensor_shapes(problem, tuning), key=lambda shape: _clocks(problem, shape, tuning))
 
 
 def _tensor_shapes(problem: Problem, tuning: GpuProductTuning) -> Iterator[Shape]:
@@ -96,4 +107,4 @@ def _tensor_shapes(problem: Problem, tuning: GpuProductTuning) -> Iterator[Shape
         depth = granule * doublings(tuning.stage_bytes, granule * term_bytes)
         if not is_inner and problem.depth < 2 * depth:
             depth = round_up(max(problem.depth, 1), granule)
-        yield Shape("tensor", tile, unit, depth, layers, tuning.warps * WARP)
+        yield Shape("tensor", tile, unit, depth, tuning.resident, layers, tuning.warps * WARP)

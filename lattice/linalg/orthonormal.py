@@ -77,7 +77,9 @@ def _factors(gram: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], bool]:
     """An upper triangular R with R^H R close to `gram`, its inverse, and whether no other pass need follow."""
     norms = _norms(gram)
     scaled = gram / norms / norms[:, None]
-    least, largest = np.linalg.eigvalsh(scaled)[[0, -1]]
+    # Bounds will do for nearly orthogonal vectors, whose pass is quicker than finding the eigenvalues.
+    distance = np.linalg.norm(scaled - np.eye(len(gram)))
+    least, largest = (1 - distance, 1 + distance) if distance < 0.5 else np.linalg.eigvalsh(scaled)[[0, -1]]
     for floor in _FLOORS:
         shift = max(0, max(floor, _NOISE * largest) - least)
         factor = np.linalg.cholesky(scaled + shift * np.eye(len(gram)), upper=True)

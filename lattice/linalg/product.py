@@ -51,7 +51,6 @@ class _Variant:
     symmetric: bool
     listed_tiles: bool
     long_i: bool
-    fresh: int
 
 
 class ProductPlan:
@@ -65,7 +64,7 @@ class ProductPlan:
     def splits(self, batches: int, most: int) -> int:
         """Into how many tasks to cut each tile's depth, so that the last wave of them is nearly full."""
         tuning, fetches = self._tuning, ceil_div(self.problem.depth, self.shape.depth)
-        slots, tasks = tuning.processors * tuning.resident, self.tile_count * batches
+        slots, tasks = tuning.processors * self.shape.resident, self.tile_count * batches
         counts = np.arange(1, max(1, min(most, fetches, ceil_div(16 * slots, tasks))) + 1)
         times = -(-tasks * counts // slots) * (-(-fetches // counts) + tuning.task_overhead)
         return int(counts[times.argmin()])
@@ -111,10 +110,9 @@ class ProductPlan:
             weighted=problem.weights is not None,
             updates=problem.kind == "update",
             read_once=problem.reads_once(shape.tile) and (cuda or not problem.weights),
-            symmetric=problem.symmetric and not cuda,
+            symmetric=problem.symmetric,
             listed_tiles=self.tiles is not None,
             long_i=long_i,
-            fresh=getattr(tuning, "fresh", 0),
         )
         return Launch(Program("linalg", "product", cuda, variant), geometry, tasks, shape.threads, staging.shared_bytes)
 

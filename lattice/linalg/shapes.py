@@ -16,6 +16,8 @@ class Shape(NamedTuple):
     # What one thread, warp or set of vector registers keeps.
     unit: tuple[int, int]
     depth: int
+    # The tasks that share a processor.
+    resident: int
     # The units that share the depth.
     layers: int = 1
     threads: int = 1

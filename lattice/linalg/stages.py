@@ -6,7 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from lattice.codegen.index_map import ceil_div, round_up
-from lattice.linalg.gpu_shapes import buffered_lines, own_tuning
+from lattice.linalg.gpu_shapes import buffered_lines
 from lattice.linalg.problem import Matrix, Problem
 from lattice.linalg.shapes import Shape
 from lattice.linalg.tuning import GpuProductTuning
@@ -34,18 +34,20 @@ class Stage(NamedTuple):
     # Whether its rows lie end to end in global memory, and whether they are at least evenly spaced.
     dense: bool = False
     even_rows: bool = False
+    # Whether it uses all of each cache line that it touches, and whether its copies pass by the first-level cache.
+    whole_lines: bool = False
+    bypasses: bool = False
 
 
 class Staging(NamedTuple):
     stages: int = 0
     stage_bytes: int = 0
     shared_bytes: int = 0
-    resident: int = 1
 
 
 def stages(problem: Problem, shape: Shape, tuning: GpuProductTuning) -> tuple[dict[str, Stage], Staging]:
     """The target's part is for the sums, which take the stages' place at the end."""
-    tuning, matrices, end = own_tuning(problem, tuning), problem.matrices(), 0
+    matrices, end = problem.matrices(), 0
     found: dict[str, Stage] = {}
     for name, span, tile in zip(("left", "right", "weights"), (*problem.spans, 1), (*shape.tile, 1), strict=True):
         if name == "right" and problem.reads_once(shape.tile):
@@ -61,10 +63,10 @@ def stages(problem: Problem, shape: Shape, tuning: GpuProductTuning) -> tuple[di
     layers = ceil_div(shape.layers, WARP) if shape.path == "registers" else shape.layers
     cell_bytes = layers * rows * found["target"].pitch * problem.sum_bytes
 
-    room = (tuning.shared_bytes + _RESERVED_BYTES) // tuning.resident - _RESERVED_BYTES
+    room = (tuning.shared_bytes + _RESERVED_BYTES) // shape.resident - _RESERVED_BYTES
     count = max(2, min(tuning.most_stages, room // end))
     used = count if problem.kind == "inner" else min(count, ceil_div(problem.depth, shape.depth))
-    return found, Staging(count, end, max(used * end, cell_bytes), tuning.resident)
+    return found, Staging(count, end, max(used * end, cell_bytes))
 
 
 def _stage(matrix: Matrix, span: int, tile: int, shape: Shape) -> Stage:
@@ -85,6 +87,15 @@ def _stage(matrix: Matrix, span: int, tile: int, shape: Shape) -> Stage:
     stage = Stage(
         along_lines, pitch, lines, vector=vector, copy_bytes=vector * unit * is_direct, dense=dense, even_rows=even_rows
     )
+
+    fast = matrix.lines if along_lines else matrix.depth
+    assert fast
+    run, *others = fast.digits
+    if dense or (run.stride == size and run.extent * size >= CACHE_LINE):
+        # The first-level cache joins the halves of a line that two copies share, but slows the tensor cores' reads.
+        is_aligned = not any(digit.stride % CACHE_LINE for digit in (*others, *(slow.digits if slow else ())))
+        bypasses = is_aligned and shape.path == "tensor" and stage.copy_bytes == WIDEST_LOAD
+        stage = stage._replace(whole_lines=True, bypasses=bypasses)
 
     # The line and the term that each lane of a warp reads.
     if shape.path == "tensor":

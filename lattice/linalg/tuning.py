@@ -19,8 +19,8 @@ class GpuProductTuning:
     resident: int = 2
     stage_bytes: int = 32 << 10
     most_stages: int = 4
-    # One thread keeps up to this many results. Beyond them, the tensor cores take over.
-    most_narrow_results: int = 16
+    # One thread does a term's real multiplications up to this many. Beyond them, the tensor cores take over.
+    most_narrow_products: int = 64
     most_narrow_vectors: int = 8
     # The fragments of results that a warp keeps.
     most_fragments: int = 16
@@ -31,14 +31,22 @@ class GpuProductTuning:
     task_overhead: int = 6
     # Inner products take their slices and momenta a few at a time, to keep their scratch below this.
     scratch_bytes: int = 512 << 20
-    fresh: int = 1
-    light: int = 1
+    # The real multiplications for each result from which an update is bound by them.
+    deep_update: int = 512
 
-    def for_update(self, is_narrow: bool) -> "GpuProductTuning":
-        """An update has few terms, so it overlaps its reads and writes by having more and smaller blocks."""
+    def doubled(self) -> "GpuProductTuning":
+        """One block in the place of two, if there is room for it."""
+        if self.shared_bytes < 5 * self.stage_bytes:
+            return self
+        return replace(self, warps=2 * self.warps, resident=1, stage_bytes=2 * self.stage_bytes)
+
+    def for_update(self, is_narrow: bool, products: int) -> "GpuProductTuning":
+        """Most updates have few terms, and overlap their reads and writes by having more and smaller blocks."""
         if is_narrow:
             return replace(self, resident=6, stage_bytes=8 << 10)
-        return replace(self, resident=3, stage_bytes=16 << 10, most_fragments=8) if self.light else self
+        return (
+            replace(self, resident=3, stage_bytes=16 << 10, most_fragments=8) if products < self.deep_update else self
+        )
 
 
 @dataclass(frozen=True)
