@@ -5,22 +5,23 @@ from typing import Any, NamedTuple, TypeVar
 
 from lattice.errors import InvalidValueError
 from lattice.fields.gammas import spin_matrices
-from lattice.geometry.extents import resolve_axis
 from lattice.linalg.coefficients import Coefficients, checked_scale
 from lattice.linalg.groups import Operands, Stacking
 from lattice.linalg.inner import Inner, Slicing
 from lattice.linalg.results import NewVectors, new_vectors
 from lattice.linalg.update import Update, check_coefficients
 from lattice.linalg.vectors import Vectors
-from lattice.reduce.momenta import as_tuples
+from lattice.reduce.momenta import as_site, as_tuples
 from lattice.reduce.targets import array_of
 from lattice.runtime.array import Array
 from lattice.runtime.recent import remember
 
 Prepared = TypeVar("Prepared")
 
-_MOST_PREPARED = 512
+# Each list of momenta and each origin has a table of phases, which may be as large as a slice.
+_MOST_PREPARED, _MOST_WITH_PHASES = 512, 16
 _prepared: dict[Hashable, Any] = {}
+_with_phases: dict[Hashable, Any] = {}
 
 
 class InnerCall(NamedTuple):
@@ -75,10 +76,7 @@ class UpdateCall(NamedTuple):
             shape = c.values.shape
             count = shape[-1] if len(shape) > 1 + bool(stacking) else None
             # Checked first, since a transposed C could ask for a great deal of memory.
-            check_coefficients(
-                shape,
-                (*_looked_up((x.forms, stacking, axis), _sizes, x, stacking, axis), 1 if count is None else count),
-            )
+            check_coefficients(shape, (*sizes(x, "X", stacking, axis), 1 if count is None else count))
             new = new_vectors(X, x, count, is_complex or c.values.dtype.kind == "c", bool(stacking))
             y, beta = new.vectors, 0
         else:
@@ -98,7 +96,7 @@ def slicing_of(stacking: Stacking, axis: Any, gammas: Any, momenta: Any, origin:
     return Slicing(
         stacking,
         axis,
-        tuple(origin) if hasattr(origin, "__iter__") else origin,
+        None if origin is None else as_site(origin),
         None if momenta is None else as_tuples(momenta),
         None if gammas is None else spin_matrices(gammas).tobytes(),
     )
@@ -109,7 +107,8 @@ def prepared_inner(
 ) -> Inner:
     same = left.is_same(right)
     key = left.forms, right.forms, same, conj, is_complex, slicing, slicing and type(slicing.axis)
-    return _looked_up(key, Inner, left, right, same, conj, is_complex, slicing)
+    is_large = slicing is not None and slicing.momenta is not None
+    return _looked_up(key, Inner, left, right, same, conj, is_complex, slicing, is_large=is_large)
 
 
 def prepared_update(
@@ -125,17 +124,23 @@ def prepared_update(
     return _looked_up(key, Update, x, c, y, is_complex, stacking, axis, in_place)
 
 
-def _sizes(x: Vectors, stacking: Stacking | None, axis: Any) -> tuple[int, ...]:
-    """The slices, if there are any, and the vectors."""
-    operands = Operands.checked({"X": x}, stacking)
-    extents = operands.sides[0][0].storage.extents if stacking else ()
-    return (*([extents[resolve_axis(axis, len(extents))]] if stacking else []), *operands.counts)
+def sizes(vectors: Vectors, name: str, stacking: Stacking | None = None, axis: Any = None) -> tuple[int, ...]:
+    """The number of slices, if there are any, and that of the vectors."""
+
+    def find() -> tuple[int, ...]:
+        operands = Operands.checked({name: vectors}, stacking)
+        return (*(operands.slices(axis)[1] if stacking else ()), *operands.counts)
+
+    return _looked_up((vectors.forms, stacking, axis), find)
 
 
-def _looked_up(key: tuple[Any, ...], prepare: Callable[..., Prepared], *arguments: Any) -> Prepared:
+def _looked_up(
+    key: tuple[Any, ...], prepare: Callable[..., Prepared], *arguments: Any, is_large: bool = False
+) -> Prepared:
+    known, most = (_with_phases, _MOST_WITH_PHASES) if is_large else (_prepared, _MOST_PREPARED)
     try:
-        found: Prepared | None = _prepared.get(key)
+        found: Prepared | None = known.get(key)
     except TypeError:
         # Preparing says what is wrong with an argument that cannot be a key.
         return prepare(*arguments)
-    return remember(_prepared, key, prepare(*arguments), _MOST_PREPARED) if found is None else found
+    return remember(known, key, prepare(*arguments), most) if found is None else found

@@ -54,7 +54,9 @@ def panels(problem: Problem, shape: Shape, tuning: CpuProductTuning) -> dict[str
     for name, matrix in problem.matrices().items():
         along_lines = directions.get(name, matrix.along_lines)
         row = shape.tile[0] if name == "target" else lines[name] if along_lines else shape.depth
-        transposes = along_lines and not matrix.along_lines and problem.depth >= tuning.least_transposed
+        # A list has no stride from line to line.
+        is_long = problem.depth >= tuning.least_transposed or matrix.lines is None
+        transposes = along_lines and not matrix.along_lines and is_long
         along_lines &= not transposes
         axis, size = matrix.lines if along_lines else matrix.depth, matrix.dtype.itemsize
         assert axis

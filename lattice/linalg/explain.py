@@ -64,7 +64,10 @@ def explain(field: Any, *arguments: Any, **keywords: Any) -> Explanation | Produ
     if field not in _PRODUCTS:
         names = ", ".join(product.__name__ for product in _PRODUCTS)
         raise InvalidTypeError(f"explain takes a field, an expression or one of {names}, got {field!r:.200}")
-    bound = inspect.signature(field).bind(*arguments, **keywords)
+    try:
+        bound = inspect.signature(field).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise InvalidTypeError(f"explain takes the arguments of {field.__name__} after it: {error}") from None
     bound.apply_defaults()
     given = bound.arguments
     stacking = Stacking(given["lattice"], given["layout"]) if "lattice" in given else None
@@ -72,11 +75,13 @@ def explain(field: Any, *arguments: Any, **keywords: Any) -> Explanation | Produ
     if "C" in given:
         call = UpdateCall.checked(given["X"], given["C"], given["Y"], *scales, stacking, given.get("axis"))
         device, sides, scratch_bytes = call.update.device, [call.x, call.y], 0
-        launches = [(plan.product, plan.launch) for plan in call.update.plans]
+        launches = [(plan.product, plan.launch) for plans in call.update.plans for plan in plans]
     else:
         slicing = stacking and slicing_of(stacking, *(given[n] for n in ("axis", "gammas", "momenta", "origin")))
         a, b, *_ = given.values()
-        inner, left, right, *_ = InnerCall.checked(a, b, given["conj"], *scales, given["out"], slicing)
+        inner, left, right, *_, out = InnerCall.checked(a, b, given["conj"], *scales, given["out"], slicing)
+        if out is not None:
+            inner.checked_out(left, right, out)
         device, sides = inner.device, [left] if left.is_same(right) else [left, right]
         scratch_bytes = max((plan.scratch_bytes for plan in inner.plans), default=0)
         launches = [(plan.product, step.product) for plan in inner.plans for step in plan.steps]

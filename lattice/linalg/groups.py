@@ -12,7 +12,7 @@ import numpy as np
 from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.form import common_device
 from lattice.fields.lattice import Lattice
-from lattice.geometry.extents import AXIS_NAMES
+from lattice.geometry.extents import AXIS_NAMES, resolve_axis
 from lattice.geometry.layouts import Layout, Lexicographic, checked_layout
 from lattice.geometry.storage import Storage
 from lattice.linalg.problem import Axis, strided
@@ -40,6 +40,11 @@ class Group(NamedTuple):
     def lines(self, *outer: tuple[int, int]) -> Axis:
         """The vectors, and then any slower digits."""
         return None if self.stride is None else strided((len(self.members), self.stride), *outer)
+
+    def addresses(self, vectors: Vectors) -> list[int]:
+        if vectors.is_listed:
+            return [vectors.pointers[member] for member in self.members]
+        return [vectors.pointers[0] + member * (self.stride or 0) for member in self.members]
 
 
 class Stacking(NamedTuple):
@@ -71,6 +76,12 @@ class Operands(NamedTuple):
         device = common_device(a.device for vectors in named.values() for a in vectors.arrays if 0 not in a.shape)
         counts = [sum(len(group.members) for group in groups) for groups in matched]
         return cls([[g for g in groups if g.members and g.storage.nbytes] for groups in matched], counts, device)
+
+    def slices(self, axis: int | str | None) -> tuple[int, tuple[int]]:
+        """The axis's number, and the shape that it adds to a result."""
+        extents = self.sides[0][0].storage.extents
+        number = resolve_axis(axis, len(extents))
+        return number, (extents[number],)
 
 
 class Addresses:
@@ -171,9 +182,10 @@ def _matched(group: Group, name: str, first: Group, first_name: str) -> Group:
         return group
     shape = (*other.extents[::-1], *other.site)
     if group.on_lattice or own.site != (math.prod(shape),):
-        raise InvalidValueError(
-            f"the vectors differ in size: {name} has {_described(group)}, and {first_name} has {_described(first)}"
-        )
+        sizes = f"{name} has {_described(group)}, and {first_name} has {_described(first)}"
+        if first.on_lattice and not group.on_lattice and math.prod(own.site) == math.prod(shape):
+            raise InvalidValueError(f"{sizes}: wrap an array with lat.field(array), which says its layout")
+        raise InvalidValueError(f"the vectors differ in size: {sizes}")
     strides = contiguous_strides(shape, own.strides[-1])
     return group._replace(storage=own._replace(extents=other.extents, site=other.site, strides=strides))
 

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.operands import WIDE_DTYPES
-from lattice.geometry.extents import resolve_axis
 from lattice.linalg.groups import Operands, Stacking
 from lattice.linalg.inner_plan import InnerPlan, Request
 from lattice.linalg.inner_run import InnerRun
@@ -32,7 +31,7 @@ class Slicing(NamedTuple):
 
     stacking: Stacking
     axis: int | str | None
-    origin: Any
+    origin: tuple[int, ...] | None
     momenta: Momenta | None
     # The bytes of the matrices.
     gammas: bytes | None
@@ -52,7 +51,7 @@ class Inner:
         self.dtype = WIDE_DTYPES["c" if is_complex else "f"]
         request = Request(checked_flag(conj, "conj"), self.dtype)
         self._request = request = _sliced(request, slicing, operands) if slicing else request
-        extent = None if request.axis is None else operands.sides[0][0].storage.extents[request.axis]
+        (extent,) = (None,) if request.axis is None else operands.slices(request.axis)[1]
         counts = [None if own is None else len(own) for own in (request.momenta, request.gammas)]
         self._axes = [n is not None for n in (*counts, extent, *operands.counts)]
         self.shape = tuple(n for n in (*counts, extent, *operands.counts) if n is not None)
@@ -93,13 +92,13 @@ class Inner:
         flags = out.readonly, out.conjugated, out.negated
         key = left.pointers, right.pointers, out.pointer, out.shape, out.strides, out.dtype, out.device, flags
         if (strides := self._checked_outs.get(key)) is None:
-            strides = remember(self._checked_outs, key, self._checked(left, right, out))
+            strides = remember(self._checked_outs, key, self.checked_out(left, right, out))
         if strides:
             self._runs[0].to_device(left, right, alpha, beta, out, strides)
         else:
             deliver(self.to_host(left, right, alpha), out, beta)
 
-    def _checked(self, left: Vectors, right: Vectors, out: Array) -> list[int]:
+    def checked_out(self, left: Vectors, right: Vectors, out: Array) -> list[int]:
         """The strides of all five axes, if the kernel can write there."""
         if out.shape != self.shape:
             raise InvalidValueError(f"out has shape {out.shape}, and the result has shape {self.shape}")
@@ -123,7 +122,7 @@ class Inner:
 def _sliced(request: Request, slicing: Slicing, operands: Operands) -> Request:
     groups = [group for own in operands.sides for group in own]
     extents = groups[0].storage.extents
-    axis = resolve_axis(slicing.axis, len(extents))
+    axis, _ = operands.slices(slicing.axis)
     gammas = None if slicing.gammas is None else np.frombuffer(slicing.gammas, np.complex128).reshape(-1, SPINS, SPINS)
     return request._replace(
         axis=axis,

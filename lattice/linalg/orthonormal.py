@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lattice.codegen.index_map import even_chunk
 from lattice.errors import DependentVectorsError, InvalidValueError
 from lattice.fields.expression import Expression
-from lattice.linalg.calls import prepared_inner, prepared_update
+from lattice.linalg.calls import prepared_inner, prepared_update, sizes
 from lattice.linalg.coefficients import Coefficients
 from lattice.linalg.results import new_vectors
 from lattice.linalg.shapes import MOST_IN_PLACE
@@ -34,14 +34,14 @@ def orthonormalize(vectors: Any, *, return_r: bool = False) -> Any:
     Raises DependentVectorsError if a vector is a combination of those before it, to within rounding.
     """
     return_r, given = checked_flag(return_r, "return_r"), Vectors.of(vectors, "vectors")
+    (count,) = sizes(given, "vectors")
     gram = prepared_inner(given, given).to_host(given, given)
     if not given.arrays:
         return ([], gram) if return_r else []
-    count, norms = len(gram), _norms(gram)
-    limit = min(_DEPENDENT[np.finfo(array.dtype).dtype.itemsize] for array in given.arrays)
+    limit = min(_DEPENDENT[np.finfo(dtype).dtype.itemsize] for dtype in given.dtypes)
     is_single = isinstance(vectors, Expression) or (not given.is_listed and len(given.arrays[0].shape) == 1)
     new = new_vectors(vectors, given, None if is_single else count, False, False)
-    r, from_units, source = np.eye(count, dtype=gram.dtype), np.diag(norms), given
+    r, from_units, source = np.eye(count, dtype=gram.dtype), np.diag(_norms(gram)), given
 
     for _ in range(_MOST_PASSES if count else 0):
         factor, inverse, is_last = _factors(gram)

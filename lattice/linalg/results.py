@@ -32,7 +32,7 @@ def new_vectors(given: Any, like: Vectors, count: int | None, is_complex: bool, 
     if (count or 1) > MOST_VECTORS:
         raise InvalidValueError(f"C asks for {count:,} vectors, and the limit is {MOST_VECTORS:,}")
     first = like.arrays[0]
-    dtype = np.result_type(*{array.dtype for array in like.arrays}, *[np.complex64] * is_complex)
+    dtype = np.result_type(*like.dtypes, *[np.complex64] * is_complex)
     device = first.device
 
     def allocated(shape: tuple[int, ...]) -> Array:
@@ -43,8 +43,9 @@ def new_vectors(given: Any, like: Vectors, count: int | None, is_complex: bool, 
         if like.are_fields:
             form, layout = like.forms[0], _widest_layout([own.detail.storage.layout for own in like.forms])
             assert form.lattice
+            indices = next(filter(None, (own.site.indices for own in like.forms)), None)
             shape = layout.shape(form.lattice.local_extents, form.site.shape)
-            fields = [Field(form.lattice, allocated(shape), layout, form.site.indices) for _ in numbers]
+            fields = [Field(form.lattice, allocated(shape), layout, indices) for _ in numbers]
             return NewVectors(Vectors.of_list(fields, True), lambda: fields[0] if count is None else fields)
         arrays = [allocated(first.shape) for _ in numbers]
         vectors = Vectors.of_list([Expression(plain_form(array), (array,)) for array in arrays])

@@ -16,6 +16,8 @@ def spin_axis(groups: Sequence[Group]) -> int:
     """The first axis of a site that is called spin. With no names, a fermion's or a propagator's first."""
     site = groups[0].storage.site
     named = {group.indices.index("s") for group in groups if group.indices and "s" in group.indices}
+    if len(named) > 1:
+        raise InvalidValueError("the vectors' indices differ in which axis is the first spin: name them alike")
     unnamed = all(not (group.indices or "").strip("-") for group in groups)
     is_usual = len(site) in (1, 2) or (len(site) == 4 and site[1] == SPINS and site[2] == site[3])
     axis = min(named, default=0 if unnamed and is_usual else None)

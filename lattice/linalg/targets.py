@@ -28,16 +28,24 @@ def check_writable(array: Array, name: str) -> None:
 def check_apart(written: Sequence[Array], read: Sequence[Array], name: str) -> None:
     """Exact, since some columns of a matrix are often computed from its others."""
     arrays = [*written, *read]
-    # In the order of their first bytes, each is compared with those that have not ended.
+    kinds: dict[tuple[Any, ...], int] = {}
+    kind_of = [kinds.setdefault((array.shape, array.strides, array.dtype), len(kinds)) for array in arrays]
+    # Whether two arrays meet depends only on their kinds and their distance, and interleaved ones repeat those.
+    apart: set[tuple[int, int, int]] = set()
+    # In the order of their first bytes, each is compared with the written and the read ones that have not ended.
     spans = sorted((_span(array), place) for place, array in enumerate(arrays) if 0 not in array.shape)
-    unfinished: list[tuple[int, int]] = []
+    unfinished: dict[bool, list[tuple[int, int]]] = {True: [], False: []}
     for (low, high), place in spans:
-        unfinished = [(end, other) for end, other in unfinished if end > low]
-        for _, other in unfinished:
-            if min(place, other) < len(written) and _share_memory(arrays[place], arrays[other]):
-                what = "another of its own vectors" if max(place, other) < len(written) else "an input"
-                raise InvalidValueError(f"{name} overlaps {what}: give it memory of its own")
-        unfinished.append((high, place))
+        is_written = place < len(written)
+        for other_is_written in {True, not is_written}:
+            unfinished[other_is_written] = others = [pair for pair in unfinished[other_is_written] if pair[0] > low]
+            for _, other in others:
+                pair = kind_of[place], kind_of[other], arrays[place].pointer - arrays[other].pointer
+                if pair not in apart and _share_memory(arrays[place], arrays[other]):
+                    what = "another of its own vectors" if is_written and other_is_written else "an input"
+                    raise InvalidValueError(f"{name} overlaps {what}: give it memory of its own")
+                apart.add(pair)
+        unfinished[is_written].append((high, place))
 
 
 def plain_field(array: Array) -> Field:

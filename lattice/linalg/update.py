@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.form import common_device
-from lattice.geometry.extents import resolve_axis
+from lattice.fields.operands import WIDE_DTYPES
+from lattice.geometry.storage import Storage
 from lattice.linalg.coefficients import Coefficients
 from lattice.linalg.groups import Group, Operands, Stacking
 from lattice.linalg.rows import parities_of
@@ -22,9 +26,11 @@ from lattice.runtime.cpu import CPU
 from lattice.runtime.foreign import wrap
 from lattice.runtime.recent import remember
 
+_ONE = np.ones((1, 1))
+
 
 class Update:
-    """With `in_place`, Y is the last few vectors of X. That is for our own use, and overlaps are not looked for."""
+    """With `in_place`, Y may be the last few vectors of X. That is for our own use."""
 
     def __init__(
         self,
@@ -37,40 +43,41 @@ class Update:
         in_place: bool = False,
     ) -> None:
         operands = Operands.checked({"X": x, "Y": y}, stacking)
-        sources, targets = operands.sides
-        extents = targets[0].storage.extents if stacking else ()
-        self._axis = resolve_axis(axis, len(extents)) if stacking else None
-        self._shape = (*([] if self._axis is None else [extents[self._axis]]), *operands.counts)
+        sources, self._targets = operands.sides
+        self._axis: int | None
+        self._axis, slices = operands.slices(axis) if stacking else (None, ())
+        self._shape = (*slices, *operands.counts)
         check_coefficients(c.values.shape, self._shape)
         if isinstance(c.values, Array) and operands.device:
             common_device([operands.device, c.values.device])
         is_complex |= any(array.dtype.kind == "c" for array in (*x.arrays, c.values))
         if is_complex and (real := next((a.dtype for a in y.arrays if a.dtype.kind != "c"), None)):
             raise InvalidTypeError(f"Y has dtype {real}, and would lose the imaginary part of the result")
-        for target in targets:
+        for target in self._targets:
             _check_parity_is_kept(sources, target)
 
-        self.device, self._in_place = operands.device or CPU, in_place
-        self._is_whole = len(sources) == len(targets) == 1
-        # With no vectors in X, Y is still scaled.
-        self._pairs = [(s, t) for t in targets for s in sources or [t._replace(members=(), stride=0)]]
-        self._first_sources = [not sources or source is sources[0] for source, _ in self._pairs]
-        self.plans = [
-            UpdatePlan(s, t, self._part(c, s, t), self._axis, in_place, product_tuning(self.device))
-            for s, t in self._pairs
-        ]
+        self.device = operands.device or CPU
+        self._is_whole = len(sources) == len(self._targets) == 1
+        # For each group of Y, a plan for each of X. With no vectors in X, Y is still scaled.
+        self.plans: list[list[UpdatePlan]] = []
+        for target in self._targets:
+            sums = _in_double(target) if len(sources) > 1 and not _is_double(target) else target
+            self.plans.append(
+                [
+                    UpdatePlan(s, sums, self._part(c, s, target), self._axis, in_place, product_tuning(self.device))
+                    for s in sources or [target._replace(members=(), stride=0)]
+                ]
+            )
         self._checked: dict[Hashable, bool] = {}
 
     @functools.cached_property
-    def _runs(self) -> list[UpdateRun]:
-        return [UpdateRun(plan, self.device) for plan in self.plans]
+    def _runs(self) -> list[list[UpdateRun]]:
+        return [[UpdateRun(plan, self.device) for plan in plans] for plans in self.plans]
 
     def check_memory(self, x: Vectors, c: Coefficients, y: Vectors) -> None:
         values = c.values if isinstance(c.values, Array) else None if self.device.cuda else wrap(c.values)
-        for array in y.arrays:
-            if array.readonly:
-                check_writable(array, "Y")
-        if (key := (x.pointers, y.pointers, values and values.pointer)) not in self._checked:
+        key = x.pointers, y.pointers, values and values.pointer
+        if key not in self._checked or any(array.readonly for array in y.arrays):
             for array in y.arrays:
                 check_writable(array, "Y")
             check_apart(y.arrays, [*x.arrays, *filter(None, [values])], "Y")
@@ -78,11 +85,33 @@ class Update:
 
     def __call__(self, x: Vectors, c: Coefficients, y: Vectors, alpha: complex = 1, beta: complex = 0) -> None:
         if self._is_whole:
-            return self._runs[0](x, c.values, y, alpha, beta)
-        for run, pair, is_first in zip(self._runs, self._pairs, self._first_sources, strict=True):
-            run(x, self._part(c, *pair), y, alpha, beta if is_first else 1)
+            return self._runs[0][0](x, c.values, y, alpha, beta)
+        for target, plans, runs in zip(self._targets, self.plans, self._runs, strict=True):
+            sums, into, scale = plans[0].groups[1], y, beta
+            if sums is not target:
+                shape = (len(sums.members), *sums.storage.shape)
+                into, scale = Vectors.of_array(self.device.empty(shape, sums.storage.dtype)), 0
+            for plan, run in zip(plans, runs, strict=True):
+                run(x, self._part(c, plan.groups[0], target), into, alpha, scale)
+                scale = 1
+            if sums is not target:
+                self._add(into, sums, y, target, beta)
 
-    def _part(self, c: Coefficients, source: Group, target: Group) -> np.ndarray | Array:
+    def _add(self, doubles: Vectors, sums: Group, y: Vectors, target: Group, beta: complex) -> None:
+        """Y = doubles + beta Y, a vector at a time."""
+        x_group, y_group = (
+            group._replace(
+                storage=group.storage._replace(alignment=math.gcd(group.storage.alignment, group.stride or 0)),
+                members=[0],
+                stride=0,
+            )
+            for group in (sums, target)
+        )
+        run = UpdateRun(UpdatePlan(x_group, y_group, _ONE, None, False, product_tuning(self.device)), self.device)
+        for source, address in zip(sums.addresses(doubles), target.addresses(y), strict=True):
+            run(doubles._replace(pointers=(source,)), _ONE, y._replace(pointers=(address,)), 1, beta)
+
+    def _part(self, c: Coefficients, source: Group, target: Group) -> NDArray[Any] | Array:
         if self._is_whole:
             return c.values
         rows, columns = np.ix_(source.members, target.members)
@@ -95,6 +124,17 @@ def check_coefficients(given: tuple[int, ...], needed: tuple[int, ...]) -> None:
         raise InvalidValueError(
             f"C has shape {given} and needs {needed}: {slices}a row for each vector of X and a column for each of Y"
         )
+
+
+def _is_double(group: Group) -> bool:
+    return group.storage.dtype.itemsize == WIDE_DTYPES[group.storage.dtype.kind].itemsize
+
+
+def _in_double(target: Group) -> Group:
+    """A stack for what several kernels add up, which single precision would round after each."""
+    own = target.storage
+    storage = Storage.contiguous(own.extents, own.layout, own.site, WIDE_DTYPES[own.dtype.kind])
+    return target._replace(storage=storage, members=range(len(target.members)), stride=storage.nbytes)
 
 
 def _check_parity_is_kept(sources: list[Group], target: Group) -> None:

@@ -26,19 +26,22 @@ class Vectors(NamedTuple):
     arrays: Sequence[Array]
     pointers: tuple[int, ...]
     are_fields: bool = False
+    # Of each member, if some were expressions, whose arrays are double whatever their own precision.
+    declared: Sequence[np.dtype[Any]] = ()
 
     @classmethod
     def of(cls, given: Any, name: str, written: bool = False) -> Vectors:
         """A field on its own is a list of one."""
         if not isinstance(given, _LISTS):
             if isinstance(given, Expression):
-                return cls.of_list([_stored(given, name, written)], True)
+                return cls.of([given], name, written)
             plain = named_array(given, name)
             return cls(plain._form, plain._operands, (plain._operands[0].pointer,))
         if set(map(type, given)) <= {Field}:
             return cls.of_list(given, True)
         if any(isinstance(member, Expression) for member in given):
-            return cls.of_list([_stored(member, name, written) for member in given], True)
+            fields = [_stored(member, name, written) for member in given]
+            return cls.of_list(fields, True)._replace(declared=[np.result_type(m.dtype, np.float32) for m in given])
         members = [named_array(member, name) for member in given]
         return cls.of_list(members)
 
@@ -55,6 +58,10 @@ class Vectors(NamedTuple):
     @property
     def is_listed(self) -> bool:
         return isinstance(self.forms, tuple)
+
+    @property
+    def dtypes(self) -> set[np.dtype[Any]]:
+        return set(self.declared or [array.dtype for array in self.arrays])
 
     def is_same(self, other: Vectors) -> bool:
         return self is other or (self.forms == other.forms and self.pointers == other.pointers)

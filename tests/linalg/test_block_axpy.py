@@ -146,11 +146,21 @@ def test_a_mixed_list_scales_y_once(device):
     assert_close(columns(stack_of(y)), 3 * columns(old) + columns(stack) @ c.given)
 
 
-def test_a_single_precision_y_is_rounded_once(device):
-    x, y = [Placed(np.ones(ROWS), device) for _ in range(2)], Placed(np.ones(ROWS, "f4"), device)
+@pytest.mark.parametrize("second", ["float64", "float32"], ids=["alike", "mixed"])
+def test_a_single_precision_y_is_rounded_once(device, second):
+    x, y = [Placed(np.ones(ROWS, dtype), device) for dtype in ("float64", second)], Placed(np.ones(ROWS, "f4"), device)
     # The terms cancel, and a float32 cannot hold the sum between them.
     lt.block_axpy([member.array for member in x], [1e9 + 1, -1e9], y.array)
     np.testing.assert_array_equal(y.read(), 2)
+
+
+@pytest.mark.parametrize("form", ["C", "F padded"])
+def test_a_mixed_list_updates_a_single_precision_matrix(device, form):
+    x = [Placed(numbers((ROWS,), dtype, seed), device) for seed, dtype in enumerate(["float32", "complex128"] * 2)]
+    y, c = matrix(device, 3, "complex64", form), numbers((4, 3))
+    lt.block_axpy([member.array for member in x], c, y.array, alpha=2, beta=-1j)
+    expected = 2 * np.column_stack([member.given for member in x]) @ c - 1j * y.given
+    np.testing.assert_allclose(y.read(), expected, rtol=1e-7)
 
 
 def test_parts_of_a_field_are_written_in_place(device):

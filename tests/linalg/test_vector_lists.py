@@ -5,7 +5,7 @@ import pytest
 
 import lattice as lt
 from tests.expressions import assert_close, compiles, sample
-from tests.linalg.tall import Placed, assert_result, columns, fields, inner, mixed_fields, numbers
+from tests.linalg.tall import Placed, assert_result, columns, fields, inner, matrix, mixed_fields, numbers
 from tests.oracle import SIMD
 
 MIXED = [(None, "complex128"), (lt.Planar(), "float32")] * 2 + [(None, "complex128")]
@@ -95,3 +95,23 @@ def test_a_known_call_reads_its_new_members(device):
     with compiles(device):
         for chosen in ([0, 1, 4], [2, 1, 0], [3, 3, 3], [0, 1, 2]):
             assert_inner(([a[k] for k in chosen], left[chosen]), right)
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+def test_many_short_vectors(device, rows):
+    a = matrix(device, 13, form="F", rows=rows)
+    members = [a[:, n] for n in range(13)]
+    assert_result(lt.block_inner(members, members), inner(a.given, a.given))
+
+
+def test_expressions_keep_their_own_precision(device):
+    (a, b), _ = fields(device, 2, dtype="complex64")
+    assert lt.block_axpy([2 * a, b.conj()], [1, 1]).dtype == np.complex64
+    with pytest.raises(lt.DependentVectorsError, match="vector 2"):
+        lt.orthonormalize([2 * member for member in (a, b, (0.3 * a + 0.7 * b).eval())])
+
+
+def test_the_sides_must_agree_on_the_spin_axis(device):
+    left, right = (lt.Lattice((2, 3)).zeros((4, 4), device=device, indices=indices) for indices in ("s-", "-s"))
+    with pytest.raises(lt.InvalidValueError, match="first spin"):
+        lt.slice_inner(left, right, gammas=["gx"])
