@@ -25,7 +25,8 @@ class Waves:
     """A *wave* is a momentum without its open component."""
 
     def __init__(self, momenta: Momenta, axis: int, storage: Storage, origin: Sequence[int]) -> None:
-        self._extents, self._origin = extents, _ = storage.extents, origin
+        extents = storage.extents
+        self._extents, self._origin = extents, origin
         self.moving = moving_dimensions(momenta, axis, extents)
         numbers = np.array([[n % L for n, L in zip((*p[:axis], 0, *p[axis:]), extents, strict=True)] for p in momenta])
         self.open = self._open_dimension(numbers, axis, storage)

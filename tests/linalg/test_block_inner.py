@@ -156,3 +156,18 @@ def test_a_known_call_reads_its_new_memory(device):
             assert_inner(*pair)
     # The later results did not reuse its memory.
     assert_result(first, inner(a.given, b.given))
+
+
+@pytest.mark.parametrize(("count", "order"), [(3, "F"), (21, "C")])
+def test_a_cpu_with_the_narrowest_vectors(run_python, count, order):
+    script = f"""
+import lattice as lt
+from lattice.runtime.cpu import Cpu
+from tests.linalg import tall
+
+Cpu.vector_bytes = 16
+a, c = tall.numbers((1000, {count})).copy("{order}"), tall.numbers(({count}, 5))
+tall.assert_result(lt.block_inner(a, lt.block_axpy(a, c)), tall.inner(a, a @ c))
+"""
+    done = run_python("-c", script)
+    assert (done.returncode, done.stderr) == (0, "")
