@@ -14,16 +14,21 @@ from lattice.reduce.plain import as_field
 from lattice.runtime.array import Array
 from lattice.runtime.foreign import refuse_masked
 
+# As tuples, since building a union takes a call half a microsecond.
+_OF_NUMPY, _REAL, _ON_HOST = (np.ndarray, np.generic), (int, float), (np.ndarray, list, tuple)
+
 
 def checked_scale(value: Any, name: str) -> complex:
     """A float, unless its type is complex."""
     if type(value) is float or type(value) is complex:
         return value
-    if isinstance(value, np.ndarray | np.generic) and not value.ndim:
+    if isinstance(value, _OF_NUMPY) and not value.ndim:
         value = value.item()
     try:
-        if isinstance(value, int | float | complex):
-            return complex(value) if isinstance(value, complex) else float(value)
+        if isinstance(value, _REAL):
+            return float(value)
+        if isinstance(value, complex):
+            return complex(value)
     except OverflowError:
         pass
     raise InvalidTypeError(f"{name} must be a number on the host that a double can hold, got {value!r:.200}")
@@ -41,7 +46,7 @@ class Coefficients(NamedTuple):
     def of(cls, given: Any) -> "Coefficients":
         if isinstance(given, Expression):
             raise InvalidTypeError("C must be a matrix of numbers, and not a field: the order is X, C, Y")
-        if not isinstance(given, np.ndarray | list | tuple):
+        if not isinstance(given, _ON_HOST):
             plain = named_array(given, "C", "a matrix of numbers")
             (array,) = plain._operands
             if array.device.cuda and array.dtype.kind != "i":

@@ -1,6 +1,5 @@
 """Plans and runs Y = alpha X C + beta Y for one group of each."""
 
-import functools
 import math
 import struct
 from typing import Any
@@ -18,6 +17,7 @@ from lattice.linalg.vectors import Vectors
 from lattice.runtime.array import WIDEST_LOAD, Array, contiguous_strides
 from lattice.runtime.devices import Device
 from lattice.runtime.foreign import wrap
+from lattice.runtime.render import Start
 from lattice.runtime.workspace import RESULT_BYTES, take_workspace
 
 _pack_two = struct.Struct("2Q").pack
@@ -76,15 +76,18 @@ class UpdateRun:
     def __call__(self, x: Vectors, c: NDArray[Any] | Array, y: Vectors, alpha: complex, beta: complex) -> None:
         device, arrays, of_x, of_y = self._device, [*x.arrays, *y.arrays], self._x(x), self._y(y)
         alpha = alpha if self._sign > 0 else -alpha
-        arguments = functools.partial(self._tables.arguments, of_x, target=of_y, alpha=alpha, beta=beta)
+
+        def product(address: int) -> tuple[Start, bytes]:
+            return self._start, self._tables.arguments(of_x, (address, 0, None), of_y, 0, alpha, beta)
+
         if isinstance(c, np.ndarray) and device.cuda and 0 < c.nbytes <= RESULT_BYTES:
             # From pinned memory, the copy is queued like a kernel.
             workspace = take_workspace(device)
             np.ndarray(c.shape, c.dtype, workspace.result)[...] = c
             upload = device.copier(c.nbytes), _pack_two(workspace.partials, workspace.result_pointer)
-            device.run([upload, (self._start, arguments((workspace.partials, 0, None)))], arrays)
+            device.run([upload, product(workspace.partials)], arrays)
             device.workspaces.append(workspace)
             return
         if isinstance(c, np.ndarray):
             c = device.upload(c) if device.cuda and c.size else wrap(c)
-        device.run([(self._start, arguments((c.pointer, 0, None)))], [*arrays, c])
+        device.run([product(c.pointer)], [*arrays, c])
