@@ -17,16 +17,16 @@ def inner(peer: str, a: Any, b: Any) -> list[Way]:
         ways.append(lambda: xp.vdot(a[:, 0], b[:, 0]).reshape(1, 1))
     if peer == "CuPy":
         cublas = importlib.import_module("cupy.cublas")
-        if a.flags.f_contiguous:
+        if a.flags.f_contiguous and b.flags.f_contiguous:
             ways.append(lambda: cublas.gemm("H", "N", a, b))
         else:
             ways.append(lambda: cublas.gemm("N", "H", b.T, a.T).T)
     if peer == "NumPy" and a.dtype.kind == "c":
         # Neither of these makes a conjugated copy.
         gemm = importlib.import_module("scipy.linalg").get_blas_funcs("gemm", (a, b))
-        if a.flags.f_contiguous:
+        if a.flags.f_contiguous and b.flags.f_contiguous:
             ways.append(lambda: gemm(1, a, b, trans_a=2))
-        if a.flags.c_contiguous:
+        if a.flags.c_contiguous and b.flags.c_contiguous:
             ways += [lambda: gemm(1, b.T, a.T, trans_b=2).T, lambda: _from_parts(a, b)]
     return ways
 
