@@ -33,8 +33,8 @@ def gpu_shape(problem: Problem, tuning: GpuProductTuning) -> tuple[bool, Shape]:
     swaps = is_inner and problem.size_j > problem.size_i
     own = problem.swapped() if swaps else problem
     shape = _tensor_shape(own, tuning)
-    if is_inner and own.tile_count(shape.tile) > 1:
-        # Two blocks that read the same terms drift apart, so one that is twice as large does better.
+    if is_inner and own.tile_count(shape.tile) > 1 and not own.left.along_lines:
+        # One block that is twice as large reads longer pieces of each column, and each of them once.
         larger = _tensor_shape(own, tuning.doubled())
         shape = larger if own.tile_count(larger.tile) == 1 else shape
     return swaps, shape

@@ -94,7 +94,7 @@ def _stage(matrix: Matrix, span: int, tile: int, shape: Shape) -> Stage:
     if dense or (run.stride == size and run.extent * size >= CACHE_LINE):
         # The first-level cache joins the halves of a line that two copies share, but slows the tensor cores' reads.
         is_aligned = not any(digit.stride % CACHE_LINE for digit in (*others, *(slow.digits if slow else ())))
-        bypasses = is_aligned and shape.path == "tensor" and stage.copy_bytes == WIDEST_LOAD
+        bypasses = (is_aligned or dense) and shape.path == "tensor" and stage.copy_bytes == WIDEST_LOAD
         stage = stage._replace(whole_lines=True, bypasses=bypasses)
 
     # The line and the term that each lane of a warp reads.
