@@ -12,7 +12,11 @@ from lattice.runtime.array import entries_share_memory
 def natural_layout(form: Form) -> Layout:
     if form.site.only_parity is not None:
         return Checkerboard(form.site.only_parity)
-    layouts = [step.detail.storage.layout for step in in_order([unfold(form)]) if step.op == "field"]
+    return layout_of_all_sites([s.detail.storage.layout for s in in_order([unfold(form)]) if s.op == "field"])
+
+
+def layout_of_all_sites(layouts: list[Layout]) -> Layout:
+    """The first that holds both parities, or else the one that goes with the rest."""
     whole: list[Layout] = [layout for layout in layouts if not isinstance(layout, Checkerboard)]
     return whole[0] if whole else EvenOdd() if layouts else Lexicographic()
 

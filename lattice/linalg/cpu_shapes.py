@@ -40,7 +40,7 @@ def cpu_shape(problem: Problem, tuning: CpuProductTuning) -> tuple[bool, Shape]:
 
 
 def panels(problem: Problem, shape: Shape, tuning: CpuProductTuning) -> dict[str, Panel]:
-    outer, once = shape.path == "outer", problem.reads_once(shape.tile) and not problem.weights
+    outer, once = shape.path == "outer", problem.shares_panel(shape.tile)
     directions = {"left": outer, "right": outer and problem.right.along_lines, "weights": False}
     # The lines of each panel, and how many units read each of them.
     lines = {"left": max(shape.tile) if once else shape.tile[0], "right": shape.tile[1], "weights": 1, "target": 0}

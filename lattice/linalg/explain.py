@@ -10,7 +10,7 @@ from lattice.linalg.calls import InnerCall, UpdateCall, slicing_of
 from lattice.linalg.groups import Stacking
 from lattice.linalg.products import block_axpy, block_inner, slice_inner, slice_madd
 from lattice.linalg.shapes import Path
-from lattice.reduce.explain import Explanation, explain_slice_sum
+from lattice.reduce.explain import Explanation, explain_slice_sum, launch_shape
 from lattice.runtime.array import format_bytes
 
 _PRODUCTS = (block_inner, slice_inner, block_axpy, slice_madd)
@@ -41,7 +41,7 @@ class ProductExplanation:
     source: str = field(repr=False)
 
     def __str__(self) -> str:
-        shape = f"{self.grid} tasks" if self.device == "cpu" else f"{self.grid} blocks of {self.block} threads"
+        shape = launch_shape(self.device, self.grid, self.block)
         shape += f", in the first of {self.launches} launches" * (self.launches > 1)
         return (
             f"product on {self.device}, {self.path} path ({_METHODS[self.path]}): {format_bytes(self.bytes)} of "

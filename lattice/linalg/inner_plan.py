@@ -104,8 +104,8 @@ class InnerPlan:
         self._job_batches = self.batches[0, 0].size // self.batches.shape[-1]
         self._choose_steps()
         self.batches = self.batches.reshape(-1, self.batches.shape[-1])
-        self.batches[:, 2] = np.arange(len(self.batches)) * self._splits * self._matrix_bytes
         self.batch_bytes = self._splits * self._matrix_bytes
+        self.batches[:, 2] = np.arange(len(self.batches)) * self.batch_bytes
         self.steps = list(self._steps())
         self.scratch_bytes = self._step_slices * self._step_waves * self._job_batches * self.batch_bytes
 

@@ -105,6 +105,10 @@ class Problem(NamedTuple):
         """Whether every tile's left and right lines are the same ones."""
         return self.same and self.regions is None and self.tile_count(tile) == 1
 
+    def shares_panel(self, tile: tuple[int, int]) -> bool:
+        """The same for the CPU, which multiplies the weights into the right matrix's panel."""
+        return self.reads_once(tile) and not self.weights
+
     def swapped(self) -> Problem:
         """With the roles of i and j exchanged."""
         regions = self.regions and tuple((c, d, a, b) for a, b, c, d in self.regions)

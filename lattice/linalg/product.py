@@ -109,7 +109,7 @@ class ProductPlan:
             parts=problem.parts,
             weighted=problem.weights is not None,
             updates=problem.kind == "update",
-            read_once=problem.reads_once(shape.tile) and (cuda or not problem.weights),
+            read_once=problem.reads_once(shape.tile) if cuda else problem.shares_panel(shape.tile),
             symmetric=problem.symmetric,
             listed_tiles=self.tiles is not None,
             long_i=long_i,

@@ -10,13 +10,14 @@ import numpy as np
 from lattice.errors import InvalidValueError
 from lattice.fields.expression import Expression
 from lattice.fields.field import Field
-from lattice.geometry.layouts import Checkerboard, EvenOdd, Layout
+from lattice.fields.targets import layout_of_all_sites
 from lattice.linalg.groups import MOST_VECTORS
 from lattice.linalg.targets import plain_field
 from lattice.linalg.vectors import Vectors
 from lattice.reduce.plain import plain_form
 from lattice.runtime.array import Array
 from lattice.runtime.cpu import CPU
+from lattice.runtime.foreign import is_subclass
 
 
 class NewVectors(NamedTuple):
@@ -41,7 +42,8 @@ def new_vectors(given: Any, like: Vectors, count: int | None, is_complex: bool, 
     if isinstance(like.forms, tuple):
         numbers = range(1 if count is None else count)
         if like.are_fields:
-            form, layout = like.forms[0], _widest_layout([own.detail.storage.layout for own in like.forms])
+            form, layouts = like.forms[0], [own.detail.storage.layout for own in like.forms]
+            layout = layouts[0] if len(set(layouts)) == 1 else layout_of_all_sites(layouts)
             assert form.lattice
             indices = next(filter(None, (own.site.indices for own in like.forms)), None)
             shape = layout.shape(form.lattice.local_extents, form.site.shape)
@@ -66,11 +68,6 @@ def new_vectors(given: Any, like: Vectors, count: int | None, is_complex: bool, 
     return NewVectors(Vectors.of_array(array), lambda: _in_library(shown, given))
 
 
-def _widest_layout(layouts: list[Layout]) -> Layout:
-    whole = [layout for layout in layouts if not isinstance(layout, Checkerboard)]
-    return whole[0] if whole else layouts[0] if len(set(layouts)) == 1 else EvenOdd()
-
-
 def _in_library(array: Array, like: Any) -> Any:
     if isinstance(like, np.ndarray) or 0 in array.shape or not array.shape:
         return array.view()
@@ -80,6 +77,6 @@ def _in_library(array: Array, like: Any) -> Any:
         ("cupy", "ndarray", "cupy"),
         ("jax", "Array", "jax.numpy"),
     ):
-        if isinstance(like, getattr(sys.modules.get(name), kind, ())):
+        if is_subclass(type(like), name, kind):
             return sys.modules[module].from_dlpack(field)
     return field.gpuarray()

@@ -1,4 +1,4 @@
-"""The arrays that products write to: the checks before it, and new ones in the user's own library."""
+"""The arrays that products write to: the checks before it, and the way of a result from the host."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -32,13 +32,17 @@ class Explanation:
     source: str = field(repr=False)
 
     def __str__(self) -> str:
-        shape = f"{self.grid} tasks" if self.device == "cpu" else f"{self.grid} blocks of {self.block} threads"
+        shape = launch_shape(self.device, self.grid, self.block)
         shape += f", in clusters of {self.cluster}" * (self.cluster > 1)
         return (
             f"slice sum along {self.axis} on {self.device}, {self.path} path ({self.site_bytes} bytes a site): "
             f"reads {format_bytes(self.bytes)} in {shape}, with {format_bytes(self.scratch_bytes)} of scratch, "
             f"into shape {self.result_shape}"
         )
+
+
+def launch_shape(device: str, grid: int, block: int) -> str:
+    return f"{grid} tasks" if device == "cpu" else f"{grid} blocks of {block} threads"
 
 
 def explain_slice_sum(

@@ -33,7 +33,7 @@ def unowned(array: Array) -> Array:
 
 
 def refuse_masked(kind: type) -> None:
-    if _is_subclass(kind, "numpy.ma", "MaskedArray"):
+    if is_subclass(kind, "numpy.ma", "MaskedArray"):
         raise _masked()
 
 
@@ -42,14 +42,14 @@ def _wrapper(kind: type) -> Callable[[Any], Array]:
     if issubclass(kind, np.ndarray):
         refuse_masked(kind)
         return _from_numpy
-    if _is_subclass(kind, "torch", "Tensor"):
+    if is_subclass(kind, "torch", "Tensor"):
         return _from_torch
-    if _is_subclass(kind, "jax", "Array") or _is_subclass(kind, "jax.core", "Tracer"):
+    if is_subclass(kind, "jax", "Array") or is_subclass(kind, "jax.core", "Tracer"):
         return _from_jax
-    return _from_cupy if _is_subclass(kind, "cupy", "ndarray") else _from_cuda_interface
+    return _from_cupy if is_subclass(kind, "cupy", "ndarray") else _from_cuda_interface
 
 
-def _is_subclass(kind: type, module: str, name: str) -> bool:
+def is_subclass(kind: type, module: str, name: str) -> bool:
     return issubclass(kind, getattr(sys.modules.get(module), name, ()))
 
 
