@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lattice.errors import InvalidValueError
+from lattice.errors import InvalidTypeError, InvalidValueError
 
 _pack_integer, _pack_complex = struct.Struct("q8x").pack, struct.Struct("2d").pack
+# As tuples, since building a union takes a call half a microsecond.
+_OF_NUMPY, _REAL = (np.ndarray, np.generic), (int, float)
 _FOLDED_SIZES = (0, 0.5, 1)
 # Past this many patterns in one place, a constant is taken to change from call to call.
 _MOST_PATTERNS = 8
@@ -34,6 +36,22 @@ class Scalar:
             self.content = _pack_integer(value) if type(value) is int else _pack_complex(value.real, value.imag)
         except struct.error:
             raise InvalidValueError(f"{value} does not fit int64: write it as a float") from None
+
+
+def checked_scale(value: Any, name: str) -> complex:
+    """A float, unless its type is complex."""
+    if type(value) is float or type(value) is complex:
+        return value
+    if isinstance(value, _OF_NUMPY) and not value.ndim:
+        value = value.item()
+    try:
+        if isinstance(value, _REAL):
+            return float(value)
+        if isinstance(value, complex):
+            return complex(value)
+    except OverflowError:
+        pass
+    raise InvalidTypeError(f"{name} must be a number on the host that a double can hold, got {value!r:.200}")
 
 
 class Constant:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from lattice.errors import InvalidValueError
 from lattice.fields.gammas import spin_matrices
-from lattice.linalg.coefficients import Coefficients, checked_scale
+from lattice.fields.operands import checked_scale
+from lattice.linalg.coefficients import Coefficients
 from lattice.linalg.groups import Operands, Stacking
 from lattice.linalg.inner import Inner, Slicing
 from lattice.linalg.results import NewVectors, new_vectors

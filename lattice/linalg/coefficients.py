@@ -1,4 +1,4 @@
-"""The numbers that scale a product, and the small matrix that an update multiplies its vectors by."""
+"""The small matrix that an update multiplies its vectors by."""
 
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -9,29 +9,11 @@ from numpy.typing import NDArray
 from lattice.errors import InvalidTypeError
 from lattice.fields.expression import Expression
 from lattice.fields.operands import WIDE_DTYPES
-from lattice.linalg.vectors import named_array
-from lattice.reduce.plain import as_field
+from lattice.reduce.plain import as_field, named_array
 from lattice.runtime.array import Array
 from lattice.runtime.foreign import refuse_masked
 
-# As tuples, since building a union takes a call half a microsecond.
-_OF_NUMPY, _REAL, _ON_HOST = (np.ndarray, np.generic), (int, float), (np.ndarray, list, tuple)
-
-
-def checked_scale(value: Any, name: str) -> complex:
-    """A float, unless its type is complex."""
-    if type(value) is float or type(value) is complex:
-        return value
-    if isinstance(value, _OF_NUMPY) and not value.ndim:
-        value = value.item()
-    try:
-        if isinstance(value, _REAL):
-            return float(value)
-        if isinstance(value, complex):
-            return complex(value)
-    except OverflowError:
-        pass
-    raise InvalidTypeError(f"{name} must be a number on the host that a double can hold, got {value!r:.200}")
+_ON_HOST = (np.ndarray, list, tuple)
 
 
 class Coefficients(NamedTuple):

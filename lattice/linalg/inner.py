@@ -16,7 +16,7 @@ from lattice.linalg.groups import Operands, Stacking
 from lattice.linalg.inner_plan import InnerPlan, Request
 from lattice.linalg.inner_run import InnerRun
 from lattice.linalg.spins import SPINS, spin_axis
-from lattice.linalg.targets import check_apart, check_writable, deliver
+from lattice.linalg.targets import deliver
 from lattice.linalg.tuning import product_tuning
 from lattice.linalg.vectors import Vectors
 from lattice.reduce.choices import checked_flag
@@ -24,6 +24,7 @@ from lattice.reduce.momenta import Momenta, checked_momenta, checked_origin
 from lattice.runtime.array import Array, check_size
 from lattice.runtime.cpu import CPU
 from lattice.runtime.recent import remember
+from lattice.runtime.writing import check_apart, check_writable
 
 
 class Slicing(NamedTuple):

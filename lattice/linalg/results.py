@@ -1,7 +1,6 @@
 """New vectors of the same kind as a user's own."""
 
 import dataclasses
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,14 +9,14 @@ import numpy as np
 from lattice.errors import InvalidValueError
 from lattice.fields.expression import Expression
 from lattice.fields.field import Field
+from lattice.fields.libraries import in_library
 from lattice.fields.targets import layout_of_all_sites
 from lattice.linalg.groups import MOST_VECTORS
-from lattice.linalg.targets import plain_field
 from lattice.linalg.vectors import Vectors
 from lattice.reduce.plain import plain_form
 from lattice.runtime.array import Array
 from lattice.runtime.cpu import CPU
-from lattice.runtime.foreign import is_subclass
+from lattice.runtime.foreign import library_of
 
 
 class NewVectors(NamedTuple):
@@ -69,14 +68,4 @@ def new_vectors(given: Any, like: Vectors, count: int | None, is_complex: bool, 
 
 
 def _in_library(array: Array, like: Any) -> Any:
-    if isinstance(like, np.ndarray) or 0 in array.shape or not array.shape:
-        return array.view()
-    field = plain_field(array)
-    for name, kind, module in (
-        ("torch", "Tensor", "torch"),
-        ("cupy", "ndarray", "cupy"),
-        ("jax", "Array", "jax.numpy"),
-    ):
-        if is_subclass(type(like), name, kind):
-            return sys.modules[module].from_dlpack(field)
-    return field.gpuarray()
+    return array.view() if 0 in array.shape or not array.shape else in_library(array, library_of(like.__class__))

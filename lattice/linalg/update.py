@@ -17,7 +17,6 @@ from lattice.geometry.storage import Storage
 from lattice.linalg.coefficients import Coefficients
 from lattice.linalg.groups import Group, Operands, Stacking
 from lattice.linalg.rows import parities_of
-from lattice.linalg.targets import check_apart, check_writable
 from lattice.linalg.tuning import product_tuning
 from lattice.linalg.update_run import UpdatePlan, UpdateRun
 from lattice.linalg.vectors import Vectors
@@ -25,6 +24,7 @@ from lattice.runtime.array import Array
 from lattice.runtime.cpu import CPU
 from lattice.runtime.foreign import wrap
 from lattice.runtime.recent import remember
+from lattice.runtime.writing import check_apart, check_writable
 
 _ONE = np.ones((1, 1))
 

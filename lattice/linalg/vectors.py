@@ -12,7 +12,7 @@ from lattice.fields.expression import Expression
 from lattice.fields.field import Field, viewed
 from lattice.fields.form import Form
 from lattice.fields.operands import WIDE_DTYPES
-from lattice.reduce.plain import as_field, plain_form
+from lattice.reduce.plain import named_array, plain_form
 from lattice.runtime.array import Array
 
 _LISTS = (list, tuple)
@@ -72,15 +72,6 @@ class Vectors(NamedTuple):
         if len(self.arrays[0].shape) == 1 or (first, end) == (0, self.arrays[0].shape[1]):
             return self
         return Vectors.of_array(self.arrays[0].part((slice(None), slice(first, end))))
-
-
-def named_array(given: Any, name: str, wanted: str = "an array, a field, or a list of either") -> Expression:
-    try:
-        return as_field(given)
-    except InvalidTypeError as error:
-        if hasattr(given, "dtype") and not isinstance(given, np.generic):
-            raise InvalidTypeError(f"{name}: {error}") from None
-        raise InvalidTypeError(f"{name} must be {wanted}, and has {type(given).__name__} in place of that") from None
 
 
 def _stored(given: Any, name: str, written: bool) -> Field:

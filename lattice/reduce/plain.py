@@ -45,6 +45,15 @@ def as_field(value: Any) -> Expression:
     return Expression(form, (a,))
 
 
+def named_array(given: Any, name: str, wanted: str = "an array, a field, or a list of either") -> Expression:
+    try:
+        return as_field(given)
+    except InvalidTypeError as error:
+        if hasattr(given, "dtype") and not isinstance(given, np.generic):
+            raise InvalidTypeError(f"{name}: {error}") from None
+        raise InvalidTypeError(f"{name} must be {wanted}, and has {type(given).__name__} in place of that") from None
+
+
 def plain_form(a: Array) -> Form:
     return _form(a.shape, a.dtype, a.strides, a.alignment, a.conjugated, a.negated, a.device)
 

@@ -32,6 +32,13 @@ def unowned(array: Array) -> Array:
     return dataclasses.replace(array, owner=None, producer=stream)
 
 
+@functools.lru_cache(maxsize=64)
+def library_of(kind: type) -> str:
+    """The module that makes such arrays. Any that have only the CUDA interface count as PyCUDA's."""
+    names: dict[Any, str] = {_from_numpy: "numpy", _from_torch: "torch", _from_jax: "jax.numpy", _from_cupy: "cupy"}
+    return names.get(_wrapper(kind), "pycuda")
+
+
 def refuse_masked(kind: type) -> None:
     if is_subclass(kind, "numpy.ma", "MaskedArray"):
         raise _masked()
