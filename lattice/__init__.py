@@ -53,13 +53,13 @@ from lattice.runtime.devices import release_memory
 from lattice.runtime.streams import use_stream
 
 if TYPE_CHECKING:
-    from lattice import qcd
+    from lattice import qcd, sparse
     from lattice.fields.kernel import Kernel, kernel
     from lattice.linalg.explain import ProductExplanation, explain
     from lattice.linalg.orthonormal import orthonormalize
     from lattice.linalg.products import block_axpy, block_inner, slice_inner, slice_madd
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Without max, min and sum, which would silently change what Python's own mean after `import *`.
 __all__ = [
@@ -116,6 +116,7 @@ __all__ = [
     "slice_inner",
     "slice_madd",
     "slice_sum",
+    "sparse",
     "sqrt",
     "stack",
     "trace",
@@ -135,8 +136,8 @@ _LATER = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "qcd":
-        return importlib.import_module("lattice.qcd")
+    if name in ("qcd", "sparse"):
+        return importlib.import_module(f"lattice.{name}")
     for module, names in _LATER.items():
         if name in names:
             return globals().setdefault(name, getattr(importlib.import_module(f"lattice.{module}"), name))

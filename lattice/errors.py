@@ -16,7 +16,7 @@ class InvalidTypeError(LatticeError, TypeError):
 
 
 class InvalidIndexError(InvalidValueError, IndexError):
-    """An index that a site does not have."""
+    """An index that a site, an array or a matrix does not have."""
 
 
 class DependentVectorsError(InvalidValueError, np.linalg.LinAlgError):
@@ -30,7 +30,7 @@ class ExportError(LatticeError, BufferError, ValueError):
 
 
 class SumOverflowError(LatticeError, OverflowError, ValueError):
-    """An integer sum that int64 cannot hold."""
+    """An integer result that its dtype cannot hold."""
 
 
 class OutOfMemoryError(LatticeError, MemoryError):

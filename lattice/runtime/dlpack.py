@@ -34,3 +34,9 @@ def dlpack_capsule(array: Array, max_version: tuple[int, int] | None) -> Any:
     device = (ctypes.c_int32 * 2).from_address(_capsule_pointer(capsule, name) + _DEVICE_OFFSET[name])
     device[0], device[1] = dlpack_device(array)
     return capsule
+
+
+def gpu_ordinal(source: Any) -> int | None:
+    """Where another library's array lies, which is known even if it is empty."""
+    kind, ordinal = source.__dlpack_device__()
+    return int(ordinal) if kind == _CUDA else None

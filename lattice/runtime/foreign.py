@@ -28,7 +28,7 @@ def identifier(kind: type) -> Callable[[Any], Hashable] | None:
 
 def unowned(array: Array) -> Array:
     """For one with an `identifier`: the same, but keeping nothing alive. It is valid while its identity is in use."""
-    stream = _stream_of(_wrapper(array.owner.__class__), array.device.ordinal) if array.device.cuda else None
+    stream = stream_of(library_of(array.owner.__class__), array.device.ordinal) if array.device.cuda else None
     return dataclasses.replace(array, owner=None, producer=stream)
 
 
@@ -75,7 +75,7 @@ def _from_numpy(source: np.ndarray[Any, Any]) -> Array:
 
 def _from_cupy(source: Any) -> Array:
     # The same stream that the array's interface would name, at a fraction of the cost.
-    return _from_cuda_interface(source, _stream_of(_from_cupy, source.data.device_id))
+    return _from_cuda_interface(source, stream_of("cupy", source.data.device_id))
 
 
 def _cupy_identity(source: Any) -> Hashable:
@@ -93,9 +93,9 @@ def _torch_identity(source: Any) -> Hashable:
 
 
 @functools.cache
-def _stream_of(wrapper: Callable[[Any], Array], ordinal: int) -> Callable[[], int]:
-    """Gives the stream that a library now works on."""
-    if wrapper is _from_cupy:
+def stream_of(library: str, ordinal: int) -> Callable[[], int]:
+    """Gives the stream that CuPy or PyTorch now works on."""
+    if library == "cupy":
         current_stream = sys.modules["cupy"].cuda.get_current_stream
         return lambda: current_stream(ordinal).ptr
     # torch.cuda.current_stream() builds an object, which takes a quarter as long as a small slice sum.
@@ -140,7 +140,7 @@ def _from_torch(source: Any) -> Array:
     address, ordinal = tensor.data_ptr, tensor.get_device()
     if not (pointer := address()):
         raise InvalidValueError("the tensor has no storage: pass a plain tensor")
-    current_stream = _stream_of(_from_torch, ordinal) if on_gpu else None
+    current_stream = stream_of("torch", ordinal) if on_gpu else None
 
     def producer() -> int:
         if address() != pointer:

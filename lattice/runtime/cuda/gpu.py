@@ -74,6 +74,13 @@ class Gpu:
 
         return start
 
+    @staticmethod
+    def clear(arguments: bytes, stream: Any) -> None:
+        """A job that zeroes memory. Its arguments are the pointer and the number of bytes."""
+        pointer, nbytes = struct.unpack("2Q", arguments)
+        handle = stream.handle if stream else LEGACY_STREAM
+        check(bindings.cuMemsetD8Async(pointer, 0, nbytes, handle), "cuMemsetD8Async")
+
     def run(
         self, jobs: Iterable[tuple[Start, bytes]], arrays: Iterable[Array], watched: NDArray[np.int64] | None = None
     ) -> None:

@@ -1,0 +1,123 @@
+"""Running sums, and the runs of equal keys that one finds."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.errors import InvalidTypeError
+from lattice.fields.operands import WIDE_DTYPES
+from lattice.runtime.array import WIDEST_LOAD, Array
+from lattice.runtime.foreign import wrap
+from lattice.sparse import tuning
+from lattice.sparse.arrays import copy_into, index_dtype, on_host, reshaped
+from lattice.sparse.checks import changed_meanwhile, first_true, overflow
+from lattice.sparse.home import gathered
+from lattice.sparse.kernels import Kernels
+from lattice.sparse.operands import check_target, stand_in, vector
+
+# For two nodes of the look-back tree, with a mark beside each half of a double.
+_SCRATCH_BYTES_OF_A_TILE = 64
+
+
+def inclusive_scan(a: Any, out: Any = None) -> Any:
+    """The sums a[0] + ... + a[i], in the dtype of `a`. An integer that overflows raises. `out` may be `a` itself."""
+    return _scan(a, out, False)
+
+
+def exclusive_scan(a: Any, out: Any = None) -> Any:
+    """The sums a[0] + ... + a[i - 1], starting with 0. Otherwise it is as `inclusive_scan`."""
+    return _scan(a, out, True)
+
+
+def _scan(a: Any, out: Any, exclusive: bool) -> Any:
+    home, (given, *targets) = gathered({"a": a} if out is None else {"a": a, "out": out})
+    values = vector(given, "a")
+    if not targets:
+        result = home.empty(values.shape, values.dtype)
+        scan_into(result, values, exclusive)
+        return home.give(result)
+    (target,) = targets
+    check_target(target, "out", values.shape, values.dtype)
+    if target.dtype.newbyteorder("=") != values.dtype:
+        raise InvalidTypeError(f"out is {target.dtype}, and a scan keeps the dtype of a, {values.dtype}")
+    in_place = (target.pointer, target.strides) == (values.pointer, values.strides)
+    result = stand_in(target) if in_place else stand_in(target, values)
+    scan_into(result, values, exclusive, guarded=result is target)
+    if result is not target:
+        copy_into(target, result)
+    return out
+
+
+def scan_into(result: Array, values: Array, exclusive: bool, guarded: bool = False) -> int:
+    """Gives the last sum of an exclusive scan of integers. If `guarded`, an overflow leaves the result untouched."""
+    if not values.device.cuda:
+        return _scan_on_host(result.view(), values.view(), exclusive, guarded)
+    kernels, count = Kernels(values.device), values.shape[0]
+    shape = tuning.SINGLE_SCAN if values.dtype.char in "fF" else tuning.SCAN
+    tile = shape.tile * WIDEST_LOAD // values.dtype.itemsize
+    tiles, is_aligned = -(-count // tile), not (values.pointer | result.pointer) % WIDEST_LOAD
+    for writes in (0, 1) if guarded and values.dtype.kind == "i" else (1,):
+        _prepare_look_back(kernels, tiles)
+        kernels.launch(
+            "running_sum",
+            shape,
+            tiles,
+            values=values,
+            out=result,
+            count=count,
+            whole_tiles=(count - exclusive) // tile * is_aligned,
+            exclusive=int(exclusive),
+            writes=writes,
+        )
+        fault, (last,) = kernels.run(1)
+        if fault:
+            _scan_on_host(np.empty(count, values.dtype), on_host(values), exclusive, False)
+            raise changed_meanwhile()
+    return last
+
+
+def _prepare_look_back(kernels: Kernels, tiles: int) -> None:
+    if tiles > 1:
+        kernels.need_scratch(tiles * _SCRATCH_BYTES_OF_A_TILE, zeroed=True)
+
+
+def _scan_on_host(result: NDArray[Any], values: NDArray[Any], exclusive: bool, guarded: bool) -> int:
+    if not values.size:
+        return 0
+    terms, sums, dtype = values[: values.size - exclusive], result[int(exclusive) :], values.dtype
+    if dtype.kind != "i":
+        with np.errstate(all="ignore"):
+            np.cumsum(terms, dtype=WIDE_DTYPES[dtype.kind], out=sums)
+    elif max(int(terms.max(initial=0)), -int(terms.min(initial=0))) * terms.size <= np.iinfo(dtype).max:
+        np.cumsum(terms, dtype=dtype, out=sums)
+    else:
+        wrapped = np.cumsum(terms, dtype=dtype, out=None if guarded else sums)
+        # A sum overflows when its sign differs from that of both its terms.
+        place = first_true((wrapped[:-1] ^ wrapped[1:]) & (terms[1:] ^ wrapped[1:]) < 0)
+        if place is not None:
+            raise overflow(f"the sum up to a[{place + 1}]", dtype)
+        if guarded:
+            sums[...] = wrapped
+    result[: int(exclusive)] = 0
+    return int(result[-1]) if dtype.kind == "i" else 0
+
+
+def find_runs(a: Array, b: Array | None = None) -> Array:
+    """Where each run of equal keys, or pairs of them, starts, and where the last one ends. There is at least one."""
+    count = a.shape[0]
+    if not a.device.cuda:
+        is_start = np.ones(count + 1, bool)
+        np.not_equal(a.view()[1:], a.view()[:-1], out=is_start[1:-1])
+        if b:
+            is_start[1:-1] |= b.view()[1:] != b.view()[:-1]
+        return wrap(np.flatnonzero(is_start))
+    kernels, starts = Kernels(a.device), a.device.empty((count + 1,), index_dtype(count))
+    _prepare_look_back(kernels, -(-count // tuning.RUNS.tile))
+    kernels.each("find_runs", tuning.RUNS, count, a=a, b=b, starts=starts, whole_tiles=(count - 1) // tuning.RUNS.tile)
+    return reshaped(starts, (kernels.run(1).words[0] + 1,))
+
+
+def firsts(starts: Array) -> Array:
+    """Without the end of the last run."""
+    return reshaped(starts, (starts.shape[0] - 1,))

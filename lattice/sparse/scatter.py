@@ -1,0 +1,186 @@
+"""Writes to the places that an array of indices names."""
+
+import struct
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.errors import InvalidValueError
+from lattice.runtime.array import Array
+from lattice.sparse import tuning
+from lattice.sparse.arrays import columns_of, copied, copy_into, index_dtype, on_host, placed
+from lattice.sparse.checks import Indices, changed_meanwhile, position, rounded_sums
+from lattice.sparse.home import Home, gathered
+from lattice.sparse.kernels import Kernels
+from lattice.sparse.lookups import take
+from lattice.sparse.operands import (
+    check_axes,
+    check_length,
+    check_target,
+    checked_integer,
+    integers,
+    number_for,
+    stand_in,
+    vector,
+)
+from lattice.sparse.pointers import row_numbers
+from lattice.sparse.row_tiles import RowTiles
+from lattice.sparse.scans import find_runs, firsts
+from lattice.sparse.sorting import sorted_indices
+
+_NUMBERS = (int, float, complex, np.generic)
+# With so many rows for each index, the CPU widens only those that are named.
+_SPARSE = 16
+
+
+def scatter_add(x: Any, index: Any, values: Any) -> Any:
+    """x[index[i]] += values[i] for every i, also where indices repeat. `values` may be one number. It returns `x`."""
+    home, (target, given, *terms) = gathered({"x": x, "index": index} | _named(values))
+    indices = Indices(integers(given, "index"), "index", target.shape[0], "rows of x")
+    term_array = _checked_terms(target, indices.array.shape[0], terms[0] if terms else values)
+    adder = _Groups(indices, reused=False) if home.device.cuda else _Listed(indices)
+    _add(adder, target, term_array)
+    return x
+
+
+class ScatterPlan:
+    """For many calls of `scatter_add` with one `index`, and an `x` of `size` rows. It keeps no hold on `index`."""
+
+    def __init__(self, index: Any, size: int) -> None:
+        self._home, (given,) = gathered({"index": index})
+        self._size, self._count = checked_integer(size, "size"), given.shape[0]
+        indices = Indices(integers(given, "index"), "index", self._size, "rows of x")
+        on_gpu = self._home.device.cuda
+        self._adder = _Groups(indices, reused=True) if on_gpu else _Listed(indices._replace(array=copied(given)))
+
+    def add(self, x: Any, values: Any) -> Any:
+        """As `scatter_add`, and with the same bits."""
+        _, (target, *terms) = gathered({"x": x} | _named(values), self._home if self._count else None)
+        check_length(target, "x", self._size, "the size that the plan was made for")
+        _add(self._adder, target, _checked_terms(target, self._count, terms[0] if terms else values))
+        return x
+
+    def __repr__(self) -> str:
+        return f"ScatterPlan(indices={self._count}, size={self._size}, device={self._home.device.name!r})"
+
+
+def scatter_constant(x: Any, index: Any, value: complex) -> Any:
+    """x[index[i]] = value for every i. It returns `x`."""
+    _, (target, given) = gathered({"x": x, "index": index})
+    check_axes(target, "x", 2)
+    check_target(target, "x", target.shape, target.dtype)
+    places, number = integers(given, "index"), number_for(target, value, "value")
+    Indices(places, "index", target.shape[0], "rows of x").check()
+    out = stand_in(target, places)
+    with np.errstate(over="ignore"):
+        put_constant(out, places, number.astype(out.dtype))
+    if out is not target:
+        copy_into(target, out)
+    return x
+
+
+def put_constant(out: Array, index: Array, value: NDArray[Any]) -> None:
+    if not out.device.cuda:
+        out.view()[index.view()] = value
+        return
+    kernels, columns = Kernels(out.device), columns_of(out)
+    first_word, second_word = struct.unpack("2q", value.tobytes().ljust(16))
+    kernels.each(
+        "put_constant",
+        tuning.EACH,
+        index.shape[0] * columns,
+        index=index,
+        out=out,
+        columns=columns,
+        has_columns=columns > 1,
+        first_word=first_word,
+        second_word=second_word,
+    )
+    kernels.run()
+
+
+def _named(values: Any) -> dict[str, Any]:
+    return {} if isinstance(values, _NUMBERS) else {"values": values}
+
+
+def _checked_terms(target: Array, count: int, values: Any) -> Array:
+    """A number becomes a single row."""
+    check_axes(target, "x", 2)
+    if not isinstance(values, Array):
+        values = placed(np.full((1, *target.shape[1:]), number_for(target, values, "values", False)), target.device)
+    elif values.shape != (wanted := (count, *target.shape[1:])):
+        raise InvalidValueError(f"values has shape {values.shape}, and needs {wanted}: a row of x for each index")
+    check_target(target, "x", target.shape, values.dtype)
+    return vector(values, "values", 2)
+
+
+def _add(adder: "_Groups | _Listed", target: Array, terms: Array) -> None:
+    if adder.count and 0 not in target.shape:
+        out = stand_in(target, terms, *adder.reads)
+        adder.add(out, terms)
+        if out is not target:
+            copy_into(target, out)
+
+
+class _Listed:
+    """On the CPU, terms are added one after another."""
+
+    def __init__(self, indices: Indices) -> None:
+        indices.check()
+        self.count, self.reads = indices.array.shape[0], (indices.array,)
+
+    def add(self, out: Array, terms: Array) -> None:
+        _add_on_host(out.view(), self.reads[0].view(), terms.view())
+
+
+def _add_on_host(x: NDArray[Any], index: NDArray[Any], terms: NDArray[Any]) -> None:
+    def added(sums: NDArray[Any], places: NDArray[Any]) -> NDArray[Any]:
+        # NumPy is quick only with one axis and no conversion.
+        wide = np.broadcast_to(terms.astype(sums.dtype, copy=False), (index.size, *x.shape[1:]))
+        with np.errstate(all="ignore"):
+            for column in np.ndindex(x.shape[1:]):
+                np.add.at(sums[:, *column], places, wide[:, *column])
+        return sums
+
+    if x.dtype.char in "dD":
+        added(x, index)
+        return
+    rows, places = np.unique(index, return_inverse=True) if _SPARSE * index.size < len(x) else (None, index)
+    touched = x if rows is None else x[rows]
+
+    def subject(place: int) -> str:
+        row, column = divmod(place, x[0].size)
+        return f"the sum in {position('x', int(row if rows is None else rows[row]) * x[0].size + column, x.shape)}"
+
+    x[... if rows is None else rows] = rounded_sums(
+        lambda dtype: added(touched.astype(dtype), places), x.dtype, subject
+    )
+
+
+class _Groups:
+    """On a GPU, the terms of each index are a row to be summed."""
+
+    reads = ()
+
+    def __init__(self, indices: Indices, reused: bool) -> None:
+        self.count = indices.array.shape[0]
+        if not self.count:
+            return
+        keys, self._origins = sorted_indices(indices)
+        self._home, starts = Home.default(keys.device), find_runs(keys)
+        (self._targets,) = take(self._home, firsts(starts), keys)
+        self._starts = copied(starts) if reused else starts
+        self._tiles = RowTiles.for_reuse(self._starts, self.count)
+
+    def add(self, out: Array, terms: Array) -> None:
+        kernels, repeats = Kernels(out.device), self.count * (terms.shape[0] == 1)
+        for writes in (False, True) if out.dtype.kind == "i" else (True,):
+            self._tiles.sum(kernels, out, terms, self._origins, targets=self._targets, writes=writes, repeats_x=repeats)
+            if kernels.run().fault:
+                index = np.empty(self.count, index_dtype(out.shape[0]))
+                index[on_host(self._origins)] = on_host(
+                    row_numbers(self._home, self._starts, self.count, self._targets)
+                )
+                _add_on_host(on_host(out), index, on_host(terms))
+                raise changed_meanwhile()

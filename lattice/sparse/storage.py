@@ -1,0 +1,112 @@
+"""A CSR matrix's arrays, and what is computed from them alone."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from lattice.errors import InvalidValueError
+from lattice.runtime.array import Array
+from lattice.runtime.cpu import CPU
+from lattice.runtime.foreign import wrap
+from lattice.sparse.arrays import FLOAT64, copied, copy_into, index_dtype
+from lattice.sparse.checks import Indices, checked_pointers, rounded_sums
+from lattice.sparse.home import Home
+from lattice.sparse.kernels import Kernels
+from lattice.sparse.row_tiles import RowTiles
+
+
+@dataclass(eq=False)
+class Compressed:
+    """Its arrays are dense, checked, its own and made by `home`. The two of indices have one dtype."""
+
+    home: Home
+    indptr: Array
+    indices: Array
+    data: Array
+    shape: tuple[int, int]
+
+    def __post_init__(self) -> None:
+        if not self.home.device.cuda:
+            # SciPy checks no index, so users see these only as NumPy's arrays, which can be closed to writing.
+            self.home = Home.default(CPU)
+            self.indptr.readonly = self.indices.readonly = True
+
+    @classmethod
+    def copy_of(cls, home: Home, indptr: Array, indices: Array, data: Array, shape: tuple[int, int]) -> "Compressed":
+        dtype = index_dtype(max(shape), indptr, indices)
+        indptr, indices = (copy_into(home.empty(array.shape, dtype), array) for array in (indptr, indices))
+        return cls(home, indptr, indices, copy_into(home.empty(data.shape, data.dtype.newbyteorder("=")), data), shape)
+
+    @property
+    def nnz(self) -> int:
+        return self.indices.shape[0]
+
+    @functools.cached_property
+    def tiles(self) -> RowTiles:
+        return RowTiles.for_reuse(self.indptr, self.nnz)
+
+    @functools.cached_property
+    def in_scipy(self) -> Any:
+        """On the CPU, in the same memory."""
+        return scipy_matrix(self.indptr.view(), self.indices.view(), self.data.view(), self.shape)
+
+    def replace_data(self, data: Array) -> None:
+        self.data = data
+        vars(self).pop("in_scipy", None)
+
+    def product_dtype(self, x: Array) -> np.dtype[Any]:
+        dtype = np.promote_types(self.data.dtype, x.dtype)
+        return FLOAT64 if dtype.kind == "i" else dtype
+
+    def product_on_host(self, x: Array) -> Array:
+        return wrap(self.in_scipy @ x.view().astype(self.product_dtype(x), copy=False))
+
+    def product_on_gpu(self, out: Array, x: Array) -> Array:
+        kernels = Kernels(out.device)
+        self.tiles.sum(kernels, out, x, self.indices, self.data)
+        if kernels.run().fault:
+            structure_has_changed()
+        return out
+
+    def diagonal(self, home: Home) -> Array:
+        length = min(self.shape)
+        if not home.device.cuda:
+            return wrap(self._diagonal_on_host(self.in_scipy))
+        kernels, out = Kernels(home.device), home.empty((length,), self.data.dtype)
+        self.tiles.sum(kernels, out, None, self.indices, self.data)
+        if kernels.run().fault:
+            self._diagonal_on_host(self.copy_in_scipy())
+            structure_has_changed()
+        return out
+
+    def check_structure(self) -> None:
+        """On a GPU, nothing keeps a user from writing to it."""
+        if self.home.device.cuda:
+            if checked_pointers(self.indptr) != self.nnz:
+                structure_has_changed()
+            Indices(self.indices, "indices", self.shape[1], "columns").check()
+
+    def copy_in_scipy(self) -> Any:
+        self.check_structure()
+        indptr, indices, data = (copied(array, device=CPU).view() for array in (self.indptr, self.indices, self.data))
+        return scipy_matrix(indptr, indices, data, self.shape)
+
+    def _diagonal_on_host(self, matrix: Any) -> Any:
+        def diagonal_in(dtype: np.dtype[Any]) -> Any:
+            return scipy_matrix(matrix.indptr, matrix.indices, matrix.data.astype(dtype), self.shape).diagonal()
+
+        if matrix.dtype.char in "dD":
+            return matrix.diagonal()
+        return rounded_sums(diagonal_in, matrix.dtype, lambda row: f"the sum on the diagonal of row {row}")
+
+
+def scipy_matrix(indptr: Any, indices: Any, data: Any, shape: tuple[int, int]) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array((data, indices, indptr), shape)
+
+
+def structure_has_changed() -> NoReturn:
+    raise InvalidValueError("the matrix's indptr or indices were written to: make a new CSR of them")

@@ -1,0 +1,37 @@
+"""The sizes of the sparse kernels, as measured on an H100."""
+
+from typing import NamedTuple
+
+
+class Shape(NamedTuple):
+    threads: int
+    per_thread: int
+    # The blocks that a multiprocessor is to hold at once, which limits the registers.
+    resident: int
+
+    @property
+    def tile(self) -> int:
+        return self.threads * self.per_thread
+
+
+class Tiling(NamedTuple):
+    """Of rows: the rows and entries in a tile, the longest row that is never cut, and the columns in a block."""
+
+    step: int
+    slack: int
+    group: int
+
+
+EACH = Shape(256, 4, 4)
+# A bisection's loads wait for each other, so more threads do better than more work for each.
+SEARCH = Shape(256, 1, 8)
+# For kernels whose blocks walk through the whole array.
+SWEEP = Shape(256, 8, 4)
+# A thread's share is in loads of 16 bytes. Single precision takes twice the registers, once it is widened.
+SCAN, SINGLE_SCAN = Shape(256, 8, 4), Shape(256, 4, 4)
+RUNS = Shape(256, 16, 4)
+# By the bytes of a key and of its place of origin.
+SORT = {8: Shape(384, 16, 2), 12: Shape(384, 12, 2), 16: Shape(384, 8, 2)}
+# Sums of complex numbers and of integers are 16 bytes wide.
+ROWS, WIDE_ROWS = Shape(256, 8, 4), Shape(256, 8, 3)
+TILING = Tiling(ROWS.tile - 128, 128, 32)
