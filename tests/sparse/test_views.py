@@ -36,6 +36,9 @@ VIEWS = {
 def test_reading_views(device, name, view):
     call = READING[name]
     found = call.run(device, *(place(VIEWS[view](array), device) for array in call.arrays))
+    if device == "gpu":
+        # These views have only the CUDA interface, so the results may be any library's.
+        found = [one if isinstance(one, lt.Field) else lt.Lattice(one.shape[:1]).field(one) for one in found]
     assert_all_equal(found, call.expected, device)
 
 
