@@ -10,6 +10,7 @@ from lattice.runtime.cpu import CPU
 from lattice.runtime.render import Program
 from lattice.sparse.checks import Indices, extremes
 from lattice.sparse.duplicates import check_order
+from lattice.sparse.elementwise import narrow_into
 from lattice.sparse.home import Home
 from lattice.sparse.kernels import Kernels
 from lattice.sparse.lookups import search
@@ -47,6 +48,7 @@ def sparse_programs() -> dict[Program, str]:
     sort_indices(Key(array("int64", 2**31), 0, 2**40))
     find_runs(long, long)
     extremes(long)
+    narrow_into(short, long)
     check_order(long, long)
     Indices(long, "", 1, "", rising=True).check()
     search(long, long, long)

@@ -36,12 +36,13 @@ def test_import_loads_nothing_heavy(run_python):
         "torch",
         "cupy",
         "jax",
+        "scipy",
     } & set(loaded)
 
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/usage.md", "docs/expressions.md", "docs/reductions.md", "docs/products.md", "docs/qcd.md"],
+    ["README.md", *(f"docs/{name}.md" for name in ("usage", "expressions", "reductions", "products", "sparse", "qcd"))],
 )
 def test_the_examples_in_the_docs_run(run_python, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -70,6 +70,10 @@ def copied(array: Array, dtype: np.dtype[Any] | None = None, device: Device | No
     return copy_into((device or array.device).empty(array.shape, dtype), array)
 
 
+def usable(array: Array) -> Array:
+    return array if is_usable(array) else copied(array)
+
+
 def on_host(array: Array) -> NDArray[Any]:
     """The values, which may be in the array's own memory."""
     if array.device.cuda or not is_usable(array):

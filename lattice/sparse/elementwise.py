@@ -1,4 +1,4 @@
-"""Filling, scaling and dividing by a diagonal, all as expressions."""
+"""Filling, scaling, narrowing and dividing by a diagonal."""
 
 from typing import Any
 
@@ -12,20 +12,21 @@ from lattice.fields.operands import checked_scale
 from lattice.reduce import whole
 from lattice.runtime.array import Array
 from lattice.runtime.writing import check_apart, check_writable
+from lattice.sparse import tuning
 from lattice.sparse.arrays import (
     FLOAT64,
     INT32,
     INT64,
+    MOST_INT32,
     MOST_INT64,
     as_flat_field,
-    copied,
-    copy_into,
-    is_usable,
     on_host,
+    usable,
 )
 from lattice.sparse.checks import changed_meanwhile, extremes, first_true, overflow, position
 from lattice.sparse.csr import CSR
 from lattice.sparse.home import Home, gathered
+from lattice.sparse.kernels import Kernels
 from lattice.sparse.operands import (
     check_axes,
     check_integers,
@@ -36,6 +37,9 @@ from lattice.sparse.operands import (
     overlap,
 )
 from lattice.sparse.storage import Compressed
+
+# So many integers stay in a core's cache between their copy and their check.
+_CACHED = 1 << 16
 
 
 def fill(x: Any, value: complex) -> Any:
@@ -66,9 +70,26 @@ def narrow(a: Any) -> Any:
     """An int32 copy of integers. One that does not fit raises."""
     home, (given,) = gathered({"a": a})
     check_integers(given, "a")
-    if 0 not in given.shape:
-        _check_products_fit(given, "a", 1, INT32)
-    return home.give(copy_into(home.empty(given.shape, INT32), given))
+    values, out = usable(given), home.empty(given.shape, INT32)
+    if not narrow_into(out, values):
+        _check_products_fit(values, "a", 1, INT32)
+        raise changed_meanwhile()
+    return home.give(out)
+
+
+def narrow_into(out: Array, values: Array) -> bool:
+    """Whether they all fit. An expression could not tell that in the pass that copies them."""
+    count = out.nbytes // INT32.itemsize
+    if out.device.cuda:
+        kernels = Kernels(out.device)
+        kernels.each("narrow", tuning.EACH, count, values=values, out=out)
+        return not kernels.run().fault
+    wide, cut = values.view().reshape(-1), out.view().reshape(-1)
+    for start in range(0, count, _CACHED):
+        part = cut[start : start + _CACHED] = wide[start : start + _CACHED]
+        if part.min() < -MOST_INT32 - 1 or part.max() > MOST_INT32:
+            return False
+    return True
 
 
 def _target(x: Any) -> Array:
@@ -83,7 +104,7 @@ def _check_products_fit(array: Array, name: str, factor: int, dtype: np.dtype[An
     limits = np.iinfo(dtype)
     reach = (limits.min, limits.max) if factor > 0 else (limits.max, limits.min)
     low, high = -(-reach[0] // factor), reach[1] // factor
-    ((least, largest),) = extremes(array if is_usable(array) else copied(array))
+    ((least, largest),) = extremes(usable(array))
     if least < low or largest > high:
         values = on_host(array)
         if (place := first_true((values < low) | (values > high))) is None:

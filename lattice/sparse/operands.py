@@ -10,7 +10,7 @@ from lattice.fields.operands import checked_scale
 from lattice.geometry.extents import whole_number
 from lattice.runtime.array import MAX_ELEMENTS, Array, byte_bounds
 from lattice.runtime.writing import check_writable
-from lattice.sparse.arrays import MOST_INT64, copied, is_usable
+from lattice.sparse.arrays import MOST_INT64, copied, is_usable, usable
 
 MOST_ROWS = MAX_ELEMENTS - 1
 _KINDS = "ifc"
@@ -19,7 +19,7 @@ _KINDS = "ifc"
 def vector(array: Array, name: str, most_axes: int = 1) -> Array:
     """Ready to be read."""
     check_axes(array, name, most_axes)
-    return array if is_usable(array) else copied(array)
+    return usable(array)
 
 
 def integers(array: Array, name: str) -> Array:

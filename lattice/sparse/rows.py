@@ -41,9 +41,9 @@ class Chosen(NamedTuple):
     def lengths(self) -> Array:
         if not self.home.device.cuda:
             rows = self._rows_on_host()
-            ends = ((block.indptr.view()[1:][rows], block.indptr.view()[:-1][rows]) for block in self.blocks)
-            first, *others = (np.subtract(end, start, dtype=self.count_dtype) for end, start in ends)
-            return wrap(sum(others, first))
+            lengths = (block.lengths_on_host for block in self.blocks)
+            first, *others = (own[rows] if isinstance(rows, slice) else own.take(rows) for own in lengths)
+            return wrap(np.add(first, others[0] if others else 0, dtype=self.count_dtype))
         return self._lengths_into(self.home.empty((self.length,), self.count_dtype))
 
     def copy(self, first_col: int = 0, col_map: Array | None = None) -> tuple[Array, Array, Array]:

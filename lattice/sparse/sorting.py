@@ -2,15 +2,13 @@
 
 from typing import Any, get_args
 
-import numpy as np
-from numpy.typing import NDArray
-
 from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.runtime.array import Array
 from lattice.runtime.foreign import wrap
 from lattice.sparse.arrays import INT32, on_host
-from lattice.sparse.checks import Indices, changed_meanwhile, extremes, first_true, refuse
+from lattice.sparse.checks import Indices, changed_meanwhile, extremes, refuse
 from lattice.sparse.home import Home, gathered
+from lattice.sparse.host_sort import check_no_nan, order_of_integers, order_of_pairs
 from lattice.sparse.lookups import take
 from lattice.sparse.operands import check_length, integers, vector
 from lattice.sparse.radix import BadKeyError, Key, Order, sort_indices, sort_pairs
@@ -36,7 +34,7 @@ def sort_by_key(a: Any, b: Any, *values: Any, order: Order = "ascending") -> tup
         *keys, origins = _sort_on_gpu(home, major, minor, order)
         results = [*keys, *take(home, origins, *carried)]
     else:
-        origins = wrap(np.lexsort((*_minor_keys(major.view(), minor.view(), order), major.view())))
+        origins = wrap(order_of_pairs(major.view(), minor.view(), order))
         results = take(home, origins, major, minor, *carried)
     return tuple(map(home.give, results))
 
@@ -45,7 +43,7 @@ def sorted_indices(indices: Indices) -> tuple[Array, Array]:
     """They are checked, and not empty. It also gives the place that each came from."""
     if not indices.array.device.cuda:
         indices.check()
-        origins = np.argsort(indices.array.view(), kind="stable")
+        origins = order_of_integers(indices.array.view())
         return wrap(indices.array.view()[origins]), wrap(origins)
     try:
         return sort_indices(Key(indices.array, 0, indices.limit - 1))
@@ -69,27 +67,5 @@ def _sort_on_gpu(home: Home, a: Array, b: Array, order: Order) -> tuple[Array, A
         return sort_pairs(home, Key(a, *ranges[0]), Key(b, *ranges[1]), order)
     except BadKeyError:
         pass
-    _minor_keys(on_host(a), on_host(b), order)
+    check_no_nan(on_host(b))
     raise changed_meanwhile()
-
-
-def _minor_keys(a: NDArray[Any], b: NDArray[Any], order: Order) -> tuple[NDArray[Any], ...]:
-    """For np.lexsort, which takes the last as the first."""
-    if b.dtype.kind != "i" and (place := first_true(np.isnan(b))) is not None:
-        raise InvalidValueError(f"b[{place}] is NaN, which has no place in an order")
-    if order != "magnitude":
-        return (b,) if order == "ascending" else (b, b != a)
-    if b.dtype.kind == "i":
-        # As an unsigned number, the absolute value of the least integer is right too.
-        return (~abs(b).view(f"u{b.itemsize}"),)
-    return (-(abs(b) if b.dtype.kind == "f" else _magnitudes(b)),)
-
-
-def _magnitudes(values: NDArray[Any]) -> NDArray[np.float64]:
-    """Step by step as on a GPU, whose hypot rounds differently."""
-    real, imag = np.abs(values.real, dtype=float), np.abs(values.imag, dtype=float)
-    exponent = np.frexp(np.maximum(real, imag))[1]
-    with np.errstate(all="ignore"):
-        x, y = np.ldexp(real, -exponent), np.ldexp(imag, -exponent)
-        sizes: NDArray[np.float64] = np.ldexp(np.sqrt(x * x + y * y), exponent)
-    return sizes

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lattice.errors import InvalidValueError
 from lattice.runtime.array import Array
@@ -51,6 +52,10 @@ class Compressed:
     def in_scipy(self) -> Any:
         """On the CPU, in the same memory."""
         return scipy_matrix(self.indptr.view(), self.indices.view(), self.data.view(), self.shape)
+
+    @functools.cached_property
+    def lengths_on_host(self) -> NDArray[Any]:
+        return np.diff(self.indptr.view())
 
     def replace_data(self, data: Array) -> None:
         self.data = data

@@ -70,7 +70,7 @@ def test_sorting(device, rng, seed, order):
     b = np.where(rng.random(count) < 0.2, a, b)
     key = {
         "ascending": lambda entry: entry[:2],
-        "magnitude": lambda entry: (entry[0], -abs(float(entry[1]))),
+        "magnitude": lambda entry: (entry[0], -abs(entry[1])),
         "diagonal_first": lambda entry: (entry[0], entry[0] != entry[1], entry[1]),
     }[order]
     found = lt.sparse.sort_by_key(*put_all(device, a, b, np.arange(count, dtype="int32")), order=order)

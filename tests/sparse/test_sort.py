@@ -78,7 +78,7 @@ def test_keys_that_use_every_bit(device, a_dtype, b_dtype, order):
     a, b = full_range(20_011, a_dtype, 0), full_range(20_011, b_dtype, 1)
     key = {
         "ascending": lambda a, b: (a, b),
-        "magnitude": lambda a, b: (a, -abs(float(b))),
+        "magnitude": lambda a, b: (a, -abs(b)),
         "diagonal_first": lambda a, b: (a, b != a, b),
     }[order]
     keys = list(map(key, a.tolist(), b.tolist()))
@@ -118,9 +118,9 @@ def test_the_two_zeros_are_equal_and_keep_their_signs(device, order, expected):
     assert_sorts(device, np.zeros(6, "int32"), np.array([0.0, -0.0, -1, 0.0, -0.0, 1]), order, expected)
 
 
-def test_integer_magnitudes_are_taken_in_double_precision(device):
+def test_integer_magnitudes_are_exact(device):
     b = np.array([2**62, -(2**62) - 1, 2**62 + 2, 2**63 - 1, -(2**63), 2**53 - 1, 2**53])
-    assert_sorts(device, np.zeros(7, "int64"), b, "magnitude", [3, 4, 0, 1, 2, 6, 5])
+    assert_sorts(device, np.zeros(7, "int64"), b, "magnitude", [4, 3, 2, 1, 0, 6, 5])
 
 
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
