@@ -53,13 +53,13 @@ def _joined(keys: list[Unsigned]) -> list[tuple[Unsigned, int]]:
         bits = int(key.max()).bit_length()
         if words and words[-1][1] + bits <= 64:
             lower, lower_bits = words.pop()
-            key, bits = key << lower_bits | lower, lower_bits + bits
+            key, bits = key << np.uint64(lower_bits) | lower, lower_bits + bits
         words.append((key, bits))
     return words
 
 
 def _from_zero(integers: NDArray[Any]) -> Unsigned:
-    return np.asarray(np.subtract(integers, integers.min(), dtype=np.int64)).view(np.uint64)
+    return np.subtract(integers, integers.min(), dtype=np.int64).view(np.uint64)  # type: ignore[no-any-return]
 
 
 def _minor_key(b: NDArray[Any], order: Order) -> Unsigned:
