@@ -1,5 +1,6 @@
 """Hands a plain array to the library that a user's own arrays came from."""
 
+import functools
 import sys
 from typing import Any
 
@@ -9,9 +10,11 @@ from lattice.fields.lattice import Lattice
 from lattice.geometry.layouts import Lexicographic
 from lattice.runtime.array import Array
 
+_lattice, _LAYOUT = functools.lru_cache(maxsize=1024)(Lattice), Lexicographic()
+
 
 def plain_field(array: Array) -> Field:
-    return Field(Lattice(array.shape[:1]), array, Lexicographic())
+    return Field(_lattice(array.shape[:1]), array, _LAYOUT)
 
 
 def in_library(array: Array, library: str) -> Any:

@@ -101,6 +101,7 @@ def byte_bounds(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int)
     return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + itemsize
 
 
+@functools.lru_cache(maxsize=1024)
 def entries_share_memory(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
     reach = itemsize
     for stride, extent in sorted((abs(s), n) for s, n in zip(strides, shape, strict=True) if n > 1):

@@ -14,14 +14,14 @@ _MOST_WORK = 100_000
 
 def check_writable(array: Array, name: str) -> None:
     if array.readonly:
-        raise InvalidValueError(f"{name} is read-only: give memory that can be written")
+        raise InvalidValueError(f"{name} is read-only: give an array that can be written")
     if array.conjugated or array.negated:
         raise InvalidValueError(f"{name} is a lazily conjugated or negated view: give a plain array")
     if 0 not in array.shape and entries_share_memory(array.shape, array.strides, array.dtype.itemsize):
         raise InvalidValueError(f"{name} is a view whose entries share memory: give a copy")
 
 
-def check_apart(written: Sequence[Array], read: Sequence[Array], name: str) -> None:
+def check_apart(written: Sequence[Array], read: Sequence[Array], name: str, read_name: str = "an input") -> None:
     """Exact, since some columns of a matrix are often computed from its others."""
     arrays = [*written, *read]
     kinds: dict[tuple[Any, ...], int] = {}
@@ -38,7 +38,7 @@ def check_apart(written: Sequence[Array], read: Sequence[Array], name: str) -> N
             for _, other in others:
                 pair = kind_of[place], kind_of[other], arrays[place].pointer - arrays[other].pointer
                 if pair not in apart and _share_memory(arrays[place], arrays[other]):
-                    what = "another of its own vectors" if is_written and other_is_written else "an input"
+                    what = "another of its own vectors" if is_written and other_is_written else read_name
                     raise InvalidValueError(f"{name} overlaps {what}: give it memory of its own")
                 apart.add(pair)
         unfinished[is_written].append((high, place))

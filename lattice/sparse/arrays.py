@@ -43,7 +43,8 @@ def reshaped(array: Array, shape: tuple[int, ...], first_row: int = 0) -> Array:
 
 
 def as_flat_field(array: Array) -> Field:
-    return plain_field(reshaped(array, (math.prod(array.shape),)) if array.is_contiguous else array)
+    flattens = len(array.shape) > 1 and array.is_contiguous
+    return plain_field(reshaped(array, (math.prod(array.shape),)) if flattens else array)
 
 
 def copy_into(target: Array, source: Array) -> Array:
@@ -53,7 +54,8 @@ def copy_into(target: Array, source: Array) -> Array:
     device = target.device if target.device.cuda else source.device
     if not device.cuda and is_usable(target) and is_usable(source):
         CPU.wait_for(source)
-        np.copyto(target.view(), source.view(), "unsafe")
+        with np.errstate(all="ignore"):
+            np.copyto(target.view(), source.view(), "unsafe")
     elif device.cuda and target.dtype == source.dtype and target.is_plain and source.is_plain:
         target.device.wait_for(target)
         device.copy(target, source)

@@ -126,7 +126,7 @@ def rounded_sums(
 ) -> NDArray[Any]:
     """On the host. `sums_in` adds in the dtype that it is given, and `subject` names the sum at a flat position."""
     sums = sums_in(WIDE_DTYPES[dtype.kind])
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         rounded = sums.astype(dtype, copy=False)
     if dtype.kind == "i":
         # A sum that has wrapped round lies a multiple of 2**64 from its estimate.

@@ -1,6 +1,5 @@
 """The CSR matrix that users hold."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,9 @@ from lattice.runtime.array import Array
 from lattice.runtime.devices import find_device
 from lattice.sparse.arrays import INT32, MOST_INT32, copy_into, index_dtype, on_host, placed
 from lattice.sparse.assembly import assembled
-from lattice.sparse.checks import Indices, checked_pointers
+from lattice.sparse.conversion import converted
 from lattice.sparse.home import Home, gathered
-from lattice.sparse.operands import check_length, check_target, checked_shape, integers, stand_in, vector
+from lattice.sparse.operands import check_length, check_target, integers, stand_in, vector
 from lattice.sparse.rows import Chosen
 from lattice.sparse.storage import Compressed
 
@@ -26,19 +25,7 @@ class CSR:
     __array_ufunc__ = None
 
     def __init__(self, indptr: Any, indices: Any, data: Any, shape: tuple[int, int]) -> None:
-        nrows, ncols = shape = checked_shape(shape)
-        home, given = gathered({"indptr": indptr, "indices": indices, "data": data})
-        pointers, columns, values = (
-            integers(given[0], "indptr"),
-            integers(given[1], "indices"),
-            vector(given[2], "data"),
-        )
-        check_length(pointers, "indptr", nrows + 1, "one more than there are rows")
-        entries = checked_pointers(pointers)
-        for array, name in ((columns, "indices"), (values, "data")):
-            check_length(array, name, entries, f"the number of entries, which is indptr[{nrows}]")
-        Indices(columns, "indices", ncols, "columns").check()
-        self._own = Compressed.copy_of(home, pointers, columns, values, shape)
+        self._own = Compressed.checked(indptr, indices, data, shape)
 
     @classmethod
     def _of(cls, own: Compressed) -> "CSR":
@@ -49,23 +36,12 @@ class CSR:
     @classmethod
     def from_scipy(cls, matrix: Any, device: str = "cpu") -> "CSR":
         """A copy of a SciPy sparse array or matrix in any format."""
-        return cls._from(matrix, "scipy.sparse", "SciPy").to(device)
+        return cls._of(converted(matrix, "scipy.sparse", "SciPy")).to(device)
 
     @classmethod
     def from_cupy(cls, matrix: Any) -> "CSR":
         """A copy of a CuPy sparse matrix in any format."""
-        return cls._from(matrix, "cupyx.scipy.sparse", "CuPy")
-
-    @classmethod
-    def _from(cls, matrix: Any, module: str, library: str) -> "CSR":
-        if module not in sys.modules or not sys.modules[module].issparse(matrix):
-            raise InvalidTypeError(f"expected a sparse matrix of {library}, got {type(matrix).__name__}")
-        if matrix.format == "coo" and len(matrix.shape) == 2:
-            # The libraries' own sums of duplicates may wrap round, or differ from run to run.
-            return cls._of(assembled(matrix.row, matrix.col, matrix.data, matrix.shape, False))
-        rows = matrix.tocsr()
-        entries = int(rows.indptr[-1])
-        return cls(rows.indptr, rows.indices[:entries], rows.data[:entries], rows.shape)
+        return cls._of(converted(matrix, "cupyx.scipy.sparse", "CuPy"))
 
     @property
     def indptr(self) -> Any:
@@ -181,9 +157,9 @@ class CSR:
             span = range(own.shape[0])[rows]
         except (TypeError, ValueError) as error:
             raise InvalidTypeError(f"cannot take the rows {rows}: {error}") from None
-        if span.step == 1:
-            return span if span else range(0)
-        return placed(np.array(span, index_dtype(own.shape[0])), own.home.device)
+        if span.step == 1 or len(span) < 2:
+            return range(span[0], span[-1] + 1) if span else range(0)
+        return placed(np.arange(span.start, span.stop, span.step, dtype=index_dtype(own.shape[0])), own.home.device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         own = self._own

@@ -125,7 +125,7 @@ def inverse_axpy(a: Any, x: Any, y: Any, *, marker: Any = None, value: int = 1) 
         _check_one_for_each_row(marks, "marker", source)
     if 0 in source.shape:
         return y
-    is_marked = plain_field(markers[0]) == value if markers else None
+    is_marked = plain_field(markers[0]).astype(INT64) == value if markers else None
     if (row := _first_zero(divisors, is_marked)) is not None:
         raise InvalidValueError(f"a[{row}] is zero, and would divide row {row} of x")
     field = plain_field(target)
@@ -150,14 +150,14 @@ def diag_scale(A: Any, x: Any, y: Any, beta: complex | None = None, z: Any = Non
     for total in others:
         check_target(total, "z", source.shape, np.result_type(target.dtype, factor))
         if overlap(total, target):
-            check_apart([total], [target], "z")
+            check_apart([total], [target], "z", "y")
     if 0 in source.shape:
         return y
     if (row := _first_zero(divisors, None)) is not None:
         raise _no_divisor(matrix, row)
     field, quotient = plain_field(target), plain_field(source) / plain_field(divisors)
     field.assign(quotient + factor * field if factor and not others else quotient)
-    for sums in map(plain_field, others):
+    for sums in map(plain_field, others if factor else ()):
         sums.assign(sums + factor * field)
     return y
 

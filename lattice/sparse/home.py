@@ -1,6 +1,7 @@
 """Where a call's arrays lie, and in which library it gives new ones."""
 
 import sys
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,12 @@ from lattice.runtime.array import Array
 from lattice.runtime.cpu import CPU
 from lattice.runtime.devices import Device, find_device
 from lattice.runtime.dlpack import gpu_ordinal
-from lattice.runtime.foreign import library_of, wrap
+from lattice.runtime.foreign import library_of
 from lattice.sparse.arrays import INT32, copied
 
 FIELDS = "lattice"
 _LISTS = (list, tuple, range)
+_VALUES = ("values", "data")
 
 
 class Home(NamedTuple):
@@ -62,8 +64,9 @@ def gathered(named: dict[str, Any], beside: Home | None = None) -> tuple[Home, l
         if value.__class__ in _LISTS or 0 in array.shape:
             homeless.append(len(arrays))
         else:
-            if array.device is not device:
-                device = common_device([device, array.device]) if device else array.device
+            if device and array.device is not device:
+                raise _apart(name, array.device, device)
+            device = array.device
             library = library or _library(value)
         arrays.append(array)
     if not homeless and device and library:
@@ -78,8 +81,17 @@ def gathered(named: dict[str, Any], beside: Home | None = None) -> tuple[Home, l
     return home, arrays
 
 
+def _apart(name: str, own: Device, other: Device) -> InvalidValueError:
+    if own.name == other.name:
+        common_device([own, other])
+    return InvalidValueError(
+        f"{name} lies on {own.name}, and another operand on {other.name}: "
+        "move an array with its own library, and a matrix or a field with .to(device)"
+    )
+
+
 def _library(value: Any) -> str:
-    return FIELDS if value.__class__ is Field else library_of(value.__class__)
+    return FIELDS if isinstance(value, Expression) else library_of(value.__class__)
 
 
 def _home(value: Any, array: Array) -> Home | None:
@@ -95,15 +107,13 @@ def _home(value: Any, array: Array) -> Home | None:
 def _wrapped(value: Any, name: str) -> Array:
     if value.__class__ in _LISTS:
         return _from_list(value, name)
-    if not isinstance(value, Expression):
-        array: Array = named_array(value, name, "an array")._operands[0]
-    elif isinstance(value, Field) and value.lattice.ndim == 1 and value.layout == Lexicographic():
-        array = value._array
+    if isinstance(value, Expression):
+        array = _from_field(value, name)
     else:
-        raise InvalidTypeError(
-            f"{name} must be an array or a lexicographic field on a one-dimensional lattice: evaluate an expression, "
-            "and take a field's array with np.asarray or from_dlpack"
-        )
+        try:
+            array = named_array(value, name, "an array")._operands[0]
+        except InvalidTypeError as error:
+            raise _better_advice(value, name) or error from None
     if array.producer and not array.device.cuda:
         array.producer()
     if not array.shape:
@@ -111,12 +121,35 @@ def _wrapped(value: Any, name: str) -> Array:
     return array
 
 
+def _better_advice(value: Any, name: str) -> InvalidTypeError | None:
+    if hasattr(value, "nnz"):
+        advice = " or a CSR, which CSR.from_scipy and CSR.from_cupy make" * (name == "A")
+        return InvalidTypeError(f"{name} must be a dense array{advice}, got {type(value).__name__}")
+    if str(getattr(value, "dtype", "")).endswith("bool"):
+        return InvalidTypeError(
+            f"{name} has the dtype bool: np.flatnonzero gives a mask's places, and astype(np.int32) its ones and zeros"
+        )
+    return None
+
+
+def _from_field(value: Expression, name: str) -> Array:
+    lattice = value._form.lattice
+    if not lattice or lattice.ndim != 1 or (isinstance(value, Field) and value.layout != Lexicographic()):
+        raise InvalidTypeError(
+            f"{name} must be an array, or a lexicographic field on a one-dimensional lattice: "
+            "np.asarray and from_dlpack give the array of any other"
+        )
+    if isinstance(value, Field):
+        return value._array
+    return replace(value.eval(layout=Lexicographic())._array, readonly=True)
+
+
 def _from_list(value: Any, name: str) -> Array:
     try:
         # An empty list is to serve as indices too, and to widen none.
-        values = np.asarray(value, None if value else INT32)
-        array = wrap(values)
-    except (ValueError, TypeError) as error:
+        values = np.asarray(value, None if value or name.startswith(_VALUES) else INT32)
+    except (ValueError, TypeError, RuntimeError) as error:
         raise InvalidTypeError(f"{name} is no list of numbers: {error}") from None
-    array.readonly = True
-    return array
+    if values.size and values.dtype.kind != "i" and all(type(item) is int for item in value):
+        raise InvalidValueError(f"{name} has an integer that does not fit int64")
+    return replace(_wrapped(values, name), readonly=True)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lattice.runtime.array import Array, check_size
+from lattice.runtime.cpu import out_of_host_memory
 from lattice.runtime.foreign import wrap
 from lattice.sparse.arrays import index_dtype
 from lattice.sparse.checks import Indices, changed_meanwhile, checked_pointers, refuse
@@ -33,7 +34,10 @@ def row_numbers(home: Home, indptr: Array, entries: int, table: Array | None = N
     dtype = table.dtype if table else index_dtype(nrows - 1, indptr)
     if not home.device.cuda:
         check_size((entries,))
-        return wrap(np.repeat(table.view() if table else np.arange(nrows, dtype=dtype), np.diff(indptr.view())))
+        try:
+            return wrap(np.repeat(table.view() if table else np.arange(nrows, dtype=dtype), np.diff(indptr.view())))
+        except MemoryError:
+            raise out_of_host_memory(entries * dtype.itemsize) from None
     kernels, out = Kernels(home.device), home.empty((entries,), dtype)
     RowTiles(kernels, indptr, entries).spread(kernels, "number_rows", table=table, out=out)
     if kernels.run().fault:

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from lattice.errors import InvalidValueError
 from lattice.runtime.array import Array
+from lattice.runtime.devices import find_device
 from lattice.sparse import tuning
-from lattice.sparse.arrays import columns_of, copied, copy_into, index_dtype, on_host, placed
+from lattice.sparse.arrays import INT32, columns_of, copied, copy_into, on_host, placed
 from lattice.sparse.checks import Indices, changed_meanwhile, position, rounded_sums
 from lattice.sparse.home import Home, gathered
 from lattice.sparse.kernels import Kernels
@@ -29,9 +30,9 @@ from lattice.sparse.row_tiles import RowTiles
 from lattice.sparse.scans import find_runs, firsts
 from lattice.sparse.sorting import sorted_indices
 
-_NUMBERS = (int, float, complex, np.generic)
 # With so many rows for each index, the CPU widens only those that are named.
 _SPARSE = 16
+_LONG_COLUMN = 256
 
 
 def scatter_add(x: Any, index: Any, values: Any) -> Any:
@@ -61,8 +62,16 @@ class ScatterPlan:
         _add(self._adder, target, _checked_terms(target, self._count, terms[0] if terms else values))
         return x
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._adder.index_on_host(), self._size, self._home.device.name)
+
     def __repr__(self) -> str:
         return f"ScatterPlan(indices={self._count}, size={self._size}, device={self._home.device.name!r})"
+
+
+def _restore(index: NDArray[Any], size: int, device: str) -> ScatterPlan:
+    place = find_device(device)
+    return ScatterPlan(Home.default(place).give(placed(index, place)), size)
 
 
 def scatter_constant(x: Any, index: Any, value: complex) -> Any:
@@ -73,7 +82,7 @@ def scatter_constant(x: Any, index: Any, value: complex) -> Any:
     places, number = integers(given, "index"), number_for(target, value, "value")
     Indices(places, "index", target.shape[0], "rows of x").check()
     out = stand_in(target, places)
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         put_constant(out, places, number.astype(out.dtype))
     if out is not target:
         copy_into(target, out)
@@ -101,7 +110,7 @@ def put_constant(out: Array, index: Array, value: NDArray[Any]) -> None:
 
 
 def _named(values: Any) -> dict[str, Any]:
-    return {} if isinstance(values, _NUMBERS) else {"values": values}
+    return {} if isinstance(values, int | float | complex) or getattr(values, "ndim", None) == 0 else {"values": values}
 
 
 def _checked_terms(target: Array, count: int, values: Any) -> Array:
@@ -111,7 +120,7 @@ def _checked_terms(target: Array, count: int, values: Any) -> Array:
         values = placed(np.full((1, *target.shape[1:]), number_for(target, values, "values", False)), target.device)
     elif values.shape != (wanted := (count, *target.shape[1:])):
         raise InvalidValueError(f"values has shape {values.shape}, and needs {wanted}: a row of x for each index")
-    check_target(target, "x", target.shape, values.dtype)
+    check_target(target, "x", target.shape, values.dtype if values.shape[0] else target.dtype)
     return vector(values, "values", 2)
 
 
@@ -131,15 +140,18 @@ class _Listed:
         self.count, self.reads = indices.array.shape[0], (indices.array,)
 
     def add(self, out: Array, terms: Array) -> None:
-        _add_on_host(out.view(), self.reads[0].view(), terms.view())
+        _add_on_host(out.view(), self.index_on_host(), terms.view())
+
+    def index_on_host(self) -> NDArray[Any]:
+        return self.reads[0].view()
 
 
 def _add_on_host(x: NDArray[Any], index: NDArray[Any], terms: NDArray[Any]) -> None:
     def added(sums: NDArray[Any], places: NDArray[Any]) -> NDArray[Any]:
-        # NumPy is quick only with one axis and no conversion.
+        # NumPy is quickest with one axis and no conversion, so long columns are taken one by one.
         wide = np.broadcast_to(terms.astype(sums.dtype, copy=False), (index.size, *x.shape[1:]))
         with np.errstate(all="ignore"):
-            for column in np.ndindex(x.shape[1:]):
+            for column in np.ndindex(x.shape[1:] if index.size > _LONG_COLUMN else ()):
                 np.add.at(sums[:, *column], places, wide[:, *column])
         return sums
 
@@ -178,9 +190,12 @@ class _Groups:
         for writes in (False, True) if out.dtype.kind == "i" else (True,):
             self._tiles.sum(kernels, out, terms, self._origins, targets=self._targets, writes=writes, repeats_x=repeats)
             if kernels.run().fault:
-                index = np.empty(self.count, index_dtype(out.shape[0]))
-                index[on_host(self._origins)] = on_host(
-                    row_numbers(self._home, self._starts, self.count, self._targets)
-                )
-                _add_on_host(on_host(out), index, on_host(terms))
+                _add_on_host(on_host(out), self.index_on_host(), on_host(terms))
                 raise changed_meanwhile()
+
+    def index_on_host(self) -> NDArray[Any]:
+        if not self.count:
+            return np.empty(0, INT32)
+        index = np.empty(self.count, self._targets.dtype)
+        index[on_host(self._origins)] = on_host(row_numbers(self._home, self._starts, self.count, self._targets))
+        return index

@@ -13,8 +13,9 @@ from lattice.runtime.cpu import CPU
 from lattice.runtime.foreign import wrap
 from lattice.sparse.arrays import FLOAT64, copied, copy_into, index_dtype
 from lattice.sparse.checks import Indices, checked_pointers, rounded_sums
-from lattice.sparse.home import Home
+from lattice.sparse.home import Home, gathered
 from lattice.sparse.kernels import Kernels
+from lattice.sparse.operands import check_length, checked_shape, integers, vector
 from lattice.sparse.row_tiles import RowTiles
 
 
@@ -33,6 +34,20 @@ class Compressed:
             # SciPy checks no index, so users see these only as NumPy's arrays, which can be closed to writing.
             self.home = Home.default(CPU)
             self.indptr.readonly = self.indices.readonly = True
+
+    @classmethod
+    def checked(cls, indptr: Any, indices: Any, data: Any, shape: Any) -> "Compressed":
+        """A copy of a user's arrays."""
+        nrows, ncols = shape = checked_shape(shape)
+        home, given = gathered({"indptr": indptr, "indices": indices, "data": data})
+        pointers, columns = integers(given[0], "indptr"), integers(given[1], "indices")
+        values = vector(given[2], "data")
+        check_length(pointers, "indptr", nrows + 1, "one more than there are rows")
+        entries = checked_pointers(pointers)
+        for array, name in ((columns, "indices"), (values, "data")):
+            check_length(array, name, entries, f"the number of entries, which is indptr[{nrows}]")
+        Indices(columns, "indices", ncols, "columns").check()
+        return cls.copy_of(home, pointers, columns, values, shape)
 
     @classmethod
     def copy_of(cls, home: Home, indptr: Array, indices: Array, data: Array, shape: tuple[int, int]) -> "Compressed":
