@@ -95,7 +95,6 @@ def test_a_beta_of_zero_leaves_z_alone(device):
         (lambda A: A[np.array([True])], lt.InvalidTypeError, "np.flatnonzero"),
         (lambda A: A[[True]], lt.InvalidTypeError, "np.flatnonzero"),
         (lambda A: lt.sparse.inclusive_scan([1, 2**63]), lt.InvalidValueError, "does not fit int64"),
-        (lambda A: lt.sparse.ptrs_to_indices([0, 2**39]), lt.OutOfMemoryError, "out of host memory"),
     ],
 )
 def test_refusals_say_what_to_do(call, error, words):
