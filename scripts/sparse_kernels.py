@@ -14,7 +14,7 @@ from lattice.sparse.elementwise import narrow_into
 from lattice.sparse.home import Home
 from lattice.sparse.kernels import Kernels
 from lattice.sparse.lookups import search
-from lattice.sparse.pointers import row_numbers
+from lattice.sparse.pointers import pointers_into, row_numbers
 from lattice.sparse.radix import Key, sort_indices, sort_pairs
 from lattice.sparse.row_tiles import RowTiles
 from lattice.sparse.rows import Chosen
@@ -52,6 +52,7 @@ def sparse_programs() -> dict[Program, str]:
     check_order(long, long)
     Indices(long, "", 1, "", rising=True).check()
     search(long, long, long)
+    pointers_into(long, long)
     put_constant(array("complex128", 1000, 3), long, np.zeros((), complex))
     row_numbers(home, long, 1000, long)
     for index, name in ((short, "float64"), (long, "complex128")):

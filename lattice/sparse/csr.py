@@ -127,7 +127,7 @@ class CSR:
         (target,) = targets
         check_target(target, "out", shape, dtype)
         if home.device.cuda:
-            result = own.product_on_gpu(stand_in(target, vectors, own.data), vectors)
+            result = own.product_on_gpu(stand_in(target, vectors, own.data, is_read=False), vectors)
         else:
             result = own.product_on_host(vectors)
         if result is not target:

@@ -77,7 +77,7 @@ def gathered(named: dict[str, Any], beside: Home | None = None) -> tuple[Home, l
     home = next((own for own in homes if own.device.cuda), homes[0] if homes else Home.default(CPU))
     if home.device.cuda:
         for place in homeless:
-            arrays[place] = copied(arrays[place], device=home.device)
+            arrays[place] = replace(copied(arrays[place], device=home.device), readonly=arrays[place].readonly)
     return home, arrays
 
 

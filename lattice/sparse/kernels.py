@@ -39,7 +39,7 @@ class Kernels:
         assert device.cuda
         self.gpu: Gpu = device
         self._jobs: list[tuple[Start, bytes] | int] = []
-        self._arrays: list[Array] = []
+        self._arrays: set[Array] = set()
         self._scratch_bytes = 0
 
     def launch(self, name: str, shape: Shape, blocks: int, /, **members: Hashable) -> None:
@@ -51,7 +51,7 @@ class Kernels:
         member: Any
         for member in members.values():
             if member.__class__ is Array:
-                self._arrays.append(member)
+                self._arrays.add(member)
                 words.append(member.pointer)
                 kinds.append(member.dtype.char)
             elif member.__class__ is int:
@@ -82,12 +82,12 @@ class Kernels:
         gpu, queued, arrays, scratch_bytes = self.gpu, self._jobs, self._arrays, self._scratch_bytes
         if not queued:
             return Report(False, [0] * words)
-        self._jobs, self._arrays, self._scratch_bytes = [], [], 0
+        self._jobs, self._arrays, self._scratch_bytes = [], set(), 0
         workspace = take_workspace(gpu)
         scratch, report = workspace.partials, workspace.result[: words + 1]
         if scratch_bytes > PARTIAL_BYTES + SCRATCH_BYTES:
-            arrays.append(gpu.empty((-(-scratch_bytes // 8),), np.dtype(np.int64)))
-            scratch = arrays[-1].pointer
+            arrays.add(larger := gpu.empty((-(-scratch_bytes // 8),), np.dtype(np.int64)))
+            scratch = larger.pointer
         report.fill(0)
         ending = _pack_two(workspace.result_pointer, scratch)
         jobs = [

@@ -5,7 +5,7 @@ import numpy as np
 from lattice.runtime.array import Array
 from lattice.runtime.foreign import wrap
 from lattice.sparse import tuning
-from lattice.sparse.arrays import columns_of
+from lattice.sparse.arrays import columns_of, index_dtype
 from lattice.sparse.home import Home
 from lattice.sparse.kernels import Kernels
 
@@ -32,16 +32,14 @@ def take(home: Home, index: Array, *sources: Array) -> list[Array]:
     return results
 
 
-def queue_search(kernels: Kernels, out: Array, rising: Array, wanted: Array | None = None) -> None:
+def search(out: Array, rising: Array, wanted: Array | None = None) -> Array:
     """How many of `rising` lie below each wanted number, by default 0, 1, 2 and so on."""
-    kernels.each("search", tuning.SEARCH, out.shape[0], rising=rising, length=rising.shape[0], wanted=wanted, out=out)
-
-
-def search(out: Array, rising: Array, wanted: Array) -> Array:
-    if not out.device.cuda:
-        out.view()[...] = np.searchsorted(rising.view(), wanted.view())
-        return out
-    kernels = Kernels(out.device)
-    queue_search(kernels, out, rising, wanted)
-    kernels.run()
+    (count,) = out.shape
+    if out.device.cuda:
+        kernels = Kernels(out.device)
+        kernels.each("search", tuning.SEARCH, count, rising=rising, length=rising.shape[0], wanted=wanted, out=out)
+        kernels.run()
+    else:
+        numbers = wanted.view() if wanted else np.arange(count, dtype=index_dtype(count, rising))
+        out.view()[...] = rising.view().searchsorted(numbers)
     return out

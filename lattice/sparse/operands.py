@@ -61,7 +61,7 @@ def overlap(one: Array, other: Array) -> bool:
     return other_low + distance < high and low < other_high + distance
 
 
-def stand_in(target: Array, *inputs: Array) -> Array:
+def stand_in(target: Array, *inputs: Array, is_read: bool = True) -> Array:
     """The target, or a copy to work on if it cannot be written directly while the inputs are read."""
     if is_usable(target):
         for array in inputs:
@@ -69,7 +69,7 @@ def stand_in(target: Array, *inputs: Array) -> Array:
                 break
         else:
             return target
-    return copied(target)
+    return copied(target) if is_read else target.device.empty(target.shape, target.dtype.newbyteorder("="))
 
 
 def checked_integer(value: Any, name: str, least: int = 0, most: int = MOST_INT64) -> int:

@@ -7,11 +7,12 @@ import numpy as np
 from lattice.runtime.array import Array, check_size
 from lattice.runtime.cpu import out_of_host_memory
 from lattice.runtime.foreign import wrap
+from lattice.sparse import tuning
 from lattice.sparse.arrays import index_dtype
 from lattice.sparse.checks import Indices, changed_meanwhile, checked_pointers, refuse
 from lattice.sparse.home import Home, gathered
 from lattice.sparse.kernels import Kernels
-from lattice.sparse.lookups import queue_search
+from lattice.sparse.lookups import search
 from lattice.sparse.operands import MOST_ROWS, check_length, checked_integer, integers
 from lattice.sparse.row_tiles import RowTiles
 
@@ -50,25 +51,24 @@ def indices_to_ptrs(rows: Any, nrows: int) -> Any:
     home, (given,) = gathered({"rows": rows})
     numbers, nrows = integers(given, "rows"), checked_integer(nrows, "nrows", most=MOST_ROWS)
     out = home.empty((nrows + 1,), index_dtype(numbers.shape[0], numbers))
-    return home.give(pointers_into(out, numbers, Indices(numbers, "rows", nrows, "rows", rising=True)))
+    return home.give(pointers_into(out, numbers))
 
 
-def pointers_into(out: Array, rows: Array, unchecked: Indices | None = None) -> Array:
+def pointers_into(out: Array, rows: Array) -> Array:
+    """It checks the rows."""
+    nrows, count = out.shape[0] - 1, rows.shape[0]
+    indices = Indices(rows, "rows", nrows, "rows", rising=True)
     if out.device.cuda:
         kernels = Kernels(out.device)
-        queue_search(kernels, out, rows)
-        if unchecked:
-            unchecked.queue_check(kernels)
-        if kernels.run().fault and unchecked:
-            refuse(unchecked)
-        return out
-    if unchecked:
-        unchecked.check()
-    pointers, numbers = out.view(), rows.view()
-    nrows = pointers.size - 1
-    if numbers.size > _MOST_COUNTED * nrows:
-        pointers[...] = numbers.searchsorted(np.arange(nrows + 1, dtype=index_dtype(nrows, rows)))
-    else:
-        pointers[0] = 0
-        np.cumsum(np.bincount(numbers, minlength=nrows), out=pointers[1:])
+        kernels.each("mark_rows", tuning.EACH, count, rows=rows, nrows=nrows, out=out)
+        fault, (has_long_gaps,) = kernels.run(1)
+        if fault:
+            refuse(indices)
+        return search(out, rows) if has_long_gaps or not count else out
+    indices.check()
+    if count > _MOST_COUNTED * nrows:
+        return search(out, rows)
+    pointers = out.view()
+    pointers[0] = 0
+    np.cumsum(np.bincount(rows.view(), minlength=nrows), out=pointers[1:])
     return out

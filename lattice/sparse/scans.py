@@ -42,7 +42,7 @@ def _scan(a: Any, out: Any, exclusive: bool) -> Any:
     if target.dtype.newbyteorder("=") != values.dtype:
         raise InvalidTypeError(f"out is {target.dtype}, and a scan keeps the dtype of a, {values.dtype}")
     in_place = (target.pointer, target.strides) == (values.pointer, values.strides)
-    result = stand_in(target) if in_place else stand_in(target, values)
+    result = stand_in(target, *[values] * (not in_place), is_read=False)
     scan_into(result, values, exclusive, guarded=result is target)
     if result is not target:
         copy_into(target, result)

@@ -34,6 +34,7 @@ class Compressed:
             # SciPy checks no index, so users see these only as NumPy's arrays, which can be closed to writing.
             self.home = Home.default(CPU)
             self.indptr.readonly = self.indices.readonly = True
+        self.indptr, self.indices, self.data = map(self._watched, (self.indptr, self.indices, self.data))
 
     @classmethod
     def checked(cls, indptr: Any, indices: Any, data: Any, shape: Any) -> "Compressed":
@@ -61,6 +62,7 @@ class Compressed:
 
     @functools.cached_property
     def tiles(self) -> RowTiles:
+        self._check_pointers()
         return RowTiles.for_reuse(self.indptr, self.nnz)
 
     @functools.cached_property
@@ -73,8 +75,12 @@ class Compressed:
         return np.diff(self.indptr.view())
 
     def replace_data(self, data: Array) -> None:
-        self.data = data
+        self.data = self._watched(data)
         vars(self).pop("in_scipy", None)
+
+    def _watched(self, array: Array) -> Array:
+        """A tensor can be pointed at other memory, which frees ours. A wrapped one notices that."""
+        return wrap(array.owner) if self.home.library == "torch" and array.nbytes else array
 
     def product_dtype(self, x: Array) -> np.dtype[Any]:
         dtype = np.promote_types(self.data.dtype, x.dtype)
@@ -104,9 +110,12 @@ class Compressed:
     def check_structure(self) -> None:
         """On a GPU, nothing keeps a user from writing to it."""
         if self.home.device.cuda:
-            if checked_pointers(self.indptr) != self.nnz:
-                structure_has_changed()
+            self._check_pointers()
             Indices(self.indices, "indices", self.shape[1], "columns").check()
+
+    def _check_pointers(self) -> None:
+        if checked_pointers(self.indptr) != self.nnz:
+            structure_has_changed()
 
     def copy_in_scipy(self) -> Any:
         self.check_structure()

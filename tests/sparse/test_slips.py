@@ -100,3 +100,40 @@ def test_a_beta_of_zero_leaves_z_alone(device):
 def test_refusals_say_what_to_do(call, error, words):
     with pytest.raises(error, match=words):
         call(lt.sparse.assemble([0], [0], [1.0], (1, 1)))
+
+
+def test_a_list_beside_other_arrays_is_no_target(device):
+    index, values = put([0, 1], device), put([1.0, 2], device)
+    for call in (
+        lambda: lt.sparse.scatter_add([0.0, 0], index, values),
+        lambda: lt.sparse.inclusive_scan(values, out=[0.0, 0]),
+        lambda: lt.sparse.assemble(index, index, values, (2, 2)).matvec(values, out=[0.0, 0]),
+    ):
+        with pytest.raises(lt.InvalidValueError, match="read-only"):
+            call()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("was_used", [False, True])
+@pytest.mark.parametrize("shift", [1, 10**9])
+def test_pointers_that_were_written_to_are_noticed(shift, was_used):
+    matrix, x = sample("third").on("gpu"), put(np.ones(997), "gpu")
+    if was_used:
+        matrix @ x
+    indptr = matrix.indptr
+    indptr += shift
+    for call in (lambda: matrix @ x, matrix.diagonal, matrix.to_scipy, lambda: matrix[:]):
+        with pytest.raises(lt.InvalidValueError, match="indptr"):
+            call()
+
+
+@pytest.mark.gpu
+def test_a_tensor_that_was_pointed_elsewhere_is_noticed():
+    torch = pytest.importorskip("torch")
+    index, ones = torch.arange(3, device="cuda"), torch.ones(3, device="cuda")
+    matrix = lt.sparse.assemble(index, index, ones, (3, 3))
+    matrix.data.set_(2 * ones)
+    with pytest.raises(lt.InvalidValueError, match="moved"):
+        matrix @ ones
+    matrix.data = matrix.data
+    assert (matrix @ ones).tolist() == [2, 2, 2]
