@@ -1,9 +1,11 @@
 """Sums of the values that share a pair of keys."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lattice.errors import InvalidValueError
 from lattice.runtime.array import Array
@@ -18,6 +20,9 @@ from lattice.sparse.operands import integers
 from lattice.sparse.row_tiles import RowTiles
 from lattice.sparse.scans import find_runs, firsts
 from lattice.sparse.sorting import keyed
+
+# NumPy's reduceat pays as much to start a run as to add so many terms one by one.
+_SHORT_RUN = 4
 
 
 def reduce_by_key(a: Any, b: Any, *values: Any) -> tuple[Any, ...]:
@@ -45,15 +50,9 @@ def run_sums(
     """Each source is taken in the order of `origins`. `subject` names the sum of a run."""
 
     def on_the_host(source: Array) -> Array:
-        terms, places = on_host(source)[on_host(origins) if origins else ...], on_host(starts)[:-1]
-        with np.errstate(all="ignore"):
-            return wrap(
-                rounded_sums(
-                    lambda dtype: np.add.reduceat(terms, places, dtype=dtype),
-                    source.dtype,
-                    lambda place: subject(place // columns_of(source)),
-                )
-            )
+        terms = on_host(source)[on_host(origins) if origins else ...]
+        sums_in = functools.partial(_add_runs, terms, on_host(starts)[:-1])
+        return wrap(rounded_sums(sums_in, source.dtype, lambda place: subject(place // columns_of(source))))
 
     if not home.device.cuda or not sources:
         return list(map(on_the_host, sources))
@@ -66,6 +65,16 @@ def run_sums(
         for source in sources:
             on_the_host(source)
         raise changed_meanwhile()
+    return sums
+
+
+def _add_runs(terms: NDArray[Any], starts: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        if terms.ndim > 1 or terms.size > _SHORT_RUN * starts.size:
+            return np.asarray(np.add.reduceat(terms, starts, dtype=dtype))
+        runs, sums = np.zeros(terms.size, np.intp), np.zeros(starts.size, dtype)
+        runs[starts[1:]] = 1
+        np.add.at(sums, np.cumsum(runs, out=runs), terms.astype(dtype, copy=False))
     return sums
 
 

@@ -38,9 +38,6 @@ from lattice.sparse.operands import (
 )
 from lattice.sparse.storage import Compressed
 
-# So many integers stay in a core's cache between their copy and their check.
-_CACHED = 1 << 16
-
 
 def fill(x: Any, value: complex) -> Any:
     """Sets every entry of `x`, and returns it."""
@@ -85,8 +82,9 @@ def narrow_into(out: Array, values: Array) -> bool:
         kernels.each("narrow", tuning.EACH, count, values=values, out=out)
         return not kernels.run().fault
     wide, cut = values.view().reshape(-1), out.view().reshape(-1)
-    for start in range(0, count, _CACHED):
-        part = cut[start : start + _CACHED] = wide[start : start + _CACHED]
+    for start in range(0, count, tuning.CACHED_ON_HOST):
+        end = start + tuning.CACHED_ON_HOST
+        part = cut[start:end] = wide[start:end]
         if part.min() < -MOST_INT32 - 1 or part.max() > MOST_INT32:
             return False
     return True

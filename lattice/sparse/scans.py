@@ -89,7 +89,7 @@ def _scan_on_host(result: NDArray[Any], values: NDArray[Any], exclusive: bool, g
     if dtype.kind != "i":
         with np.errstate(all="ignore"):
             np.cumsum(terms, dtype=WIDE_DTYPES[dtype.kind], out=sums)
-    elif max(int(terms.max(initial=0)), -int(terms.min(initial=0))) * terms.size <= np.iinfo(dtype).max:
+    elif _largest_size(terms) * terms.size <= np.iinfo(dtype).max:
         np.cumsum(terms, dtype=dtype, out=sums)
     else:
         wrapped = np.cumsum(terms, dtype=dtype, out=None if guarded else sums)
@@ -101,6 +101,12 @@ def _scan_on_host(result: NDArray[Any], values: NDArray[Any], exclusive: bool, g
             sums[...] = wrapped
     result[: int(exclusive)] = 0
     return int(result[-1]) if dtype.kind == "i" else 0
+
+
+def _largest_size(integers: NDArray[Any]) -> int:
+    """Counts, which are never negative, take one pass."""
+    largest = int(integers.view(f"u{integers.itemsize}").max(initial=0))
+    return largest if largest <= np.iinfo(integers.dtype).max else max(int(integers.max()), -int(integers.min()))
 
 
 def find_runs(a: Array, b: Array | None = None) -> Array:

@@ -91,7 +91,10 @@ def scatter_constant(x: Any, index: Any, value: complex) -> Any:
 
 def put_constant(out: Array, index: Array, value: NDArray[Any]) -> None:
     if not out.device.cuda:
-        out.view()[index.view()] = value
+        # NumPy's own widening of int32 indices is slower.
+        x, places = out.view(), index.view()
+        for start in range(0, places.size, tuning.CACHED_ON_HOST):
+            x[places[start : start + tuning.CACHED_ON_HOST].astype(np.intp, copy=False)] = value
         return
     kernels, columns = Kernels(out.device), columns_of(out)
     first_word, second_word = struct.unpack("2q", value.tobytes().ljust(16))

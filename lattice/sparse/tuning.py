@@ -1,4 +1,4 @@
-"""The sizes of the sparse kernels, as measured on an H100."""
+"""The sizes of the sparse kernels."""
 
 from typing import NamedTuple
 
@@ -35,3 +35,6 @@ SORT = {8: Shape(384, 16, 2), 12: Shape(384, 12, 2), 16: Shape(384, 8, 2)}
 # Sums of complex numbers and of integers are 16 bytes wide.
 ROWS, WIDE_ROWS = Shape(256, 8, 4), Shape(256, 8, 3)
 TILING = Tiling(ROWS.tile - 128, 128, 32)
+
+# So many integers stay in a CPU core's cache from one of NumPy's steps to the next.
+CACHED_ON_HOST = 1 << 15
