@@ -26,7 +26,7 @@ from lattice.sparse.storage import Compressed
 def sparse_programs() -> dict[Program, str]:
     """On a stand-in for a GPU, which has no memory and launches nothing."""
     gpu = mock.Mock(cuda=True, multiprocessors=1, workspaces=[], workspace=CPU.workspace)
-    gpu.empty = lambda shape, dtype: Array(gpu, 0, shape, contiguous_strides(shape, dtype.itemsize), dtype, None)
+    gpu.empty = lambda shape, dtype, **_: Array(gpu, 0, shape, contiguous_strides(shape, dtype.itemsize), dtype, None)
     home = Home.default(gpu)
 
     def array(dtype: str, *shape: int) -> Any:

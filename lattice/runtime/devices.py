@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from lattice.errors import DeviceError, InvalidValueError
 from lattice.runtime.cpu import CPU, Cpu
-from lattice.runtime.workspace import drop_ledgers
+from lattice.runtime.workspace import drop_extras
 
 if TYPE_CHECKING:
     from types import ModuleType
@@ -66,5 +66,5 @@ def release_memory() -> None:
     """Returns the idle blocks of every GPU's memory pools to the driver, for other libraries to use."""
     if _GPU_MODULE in sys.modules:
         for gpu in cuda_back_end().open_gpus():
-            drop_ledgers(gpu)
+            drop_extras(gpu)
             gpu.memory.release_idle()

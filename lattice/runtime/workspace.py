@@ -32,6 +32,9 @@ class Workspace:
     owners: tuple[Any, ...]
     # For exact sums, once there has been one. It too is zero between calls.
     ledger: Array | None = None
+    # For scans. Each call marks what it posts there with a new number, so nothing needs clearing.
+    board: Array | None = None
+    mark: int = 0
 
 
 def take_workspace(device: Device, result_bytes: int = 0) -> Workspace:
@@ -44,12 +47,12 @@ def take_workspace(device: Device, result_bytes: int = 0) -> Workspace:
     return device.workspace(max(result_bytes, RESULT_BYTES))
 
 
-def drop_ledgers(device: Device) -> None:
-    """Of the idle workspaces, which are taken off the list meanwhile so that no thread is using them."""
+def drop_extras(device: Device) -> None:
+    """The ledgers and boards of idle workspaces, which are taken off the list meanwhile so that no thread uses them."""
     taken = []
     with contextlib.suppress(IndexError):
         while True:
             taken.append(device.workspaces.pop())
     for workspace in taken:
-        workspace.ledger = None
+        workspace.ledger = workspace.board = None
     device.workspaces += taken

@@ -13,13 +13,14 @@ import numpy as np
 from lattice.runtime.array import Array
 from lattice.runtime.devices import Device
 from lattice.runtime.render import Launch, Program, Start
-from lattice.runtime.workspace import PARTIAL_BYTES, SCRATCH_BYTES, take_workspace
+from lattice.runtime.workspace import PARTIAL_BYTES, SCRATCH_BYTES, Workspace, take_workspace
 from lattice.sparse.tuning import Shape
 
 if TYPE_CHECKING:
     from lattice.runtime.cuda.gpu import Gpu
 
-_pack_two = struct.Struct("2Q").pack
+_pack_one, _pack_ending = struct.Struct("Q").pack, struct.Struct("4Q").pack
+_LAST_MARK = 2**32 - 1
 _CELLS = {"i4": "int", "i8": "int64", "f4": "float", "f8": "double", "c8": "Complex<float>", "c16": "Complex<double>"}
 
 
@@ -33,14 +34,14 @@ class Report(NamedTuple):
 class Kernels:
     """They run in order. Each has the same scratch memory, which keeps its contents until the end of a `run`."""
 
-    __slots__ = ("_arrays", "_jobs", "_scratch_bytes", "gpu")
+    __slots__ = ("_arrays", "_board_bytes", "_jobs", "_scratch_bytes", "gpu")
 
     def __init__(self, device: Device) -> None:
         assert device.cuda
         self.gpu: Gpu = device
-        self._jobs: list[tuple[Start, bytes] | int] = []
+        self._jobs: list[tuple[Start | None, bytes]] = []
         self._arrays: set[Array] = set()
-        self._scratch_bytes = 0
+        self._scratch_bytes = self._board_bytes = 0
 
     def launch(self, name: str, shape: Shape, blocks: int, /, **members: Hashable) -> None:
         """Arrays and ints become the kernel's arguments. Other members, and the arrays' types, are compiled in."""
@@ -75,29 +76,66 @@ class Kernels:
     def need_scratch(self, nbytes: int, zeroed: bool = False) -> None:
         self._scratch_bytes = max(self._scratch_bytes, nbytes)
         if zeroed:
-            self._jobs.append(nbytes)
+            self._jobs.append((None, _pack_one(nbytes)))
+
+    def need_board(self, nbytes: int) -> None:
+        """For one kernel of the run. No word on the board has that run's mark in its upper half."""
+        self._board_bytes = nbytes
 
     def run(self, words: int = 0) -> Report:
         """Waits for all that was launched. The report has so many words, which were zero before."""
-        gpu, queued, arrays, scratch_bytes = self.gpu, self._jobs, self._arrays, self._scratch_bytes
+        return self.replay(words)()
+
+    def replay(self, words: int = 0, *varying: Array) -> Replay:
+        """What was launched, to be run later and often. Each launch's first members were the `varying` arrays."""
+        jobs = [(start, packed[8 * len(varying) :]) for start, packed in self._jobs]
+        replay = Replay(
+            self.gpu, jobs, (*self._arrays.difference(varying),), self._scratch_bytes, self._board_bytes, words
+        )
+        self._jobs, self._arrays, self._scratch_bytes, self._board_bytes = [], set(), 0, 0
+        return replay
+
+
+class Replay(NamedTuple):
+    gpu: Gpu
+    # One with no kernel clears scratch memory.
+    jobs: list[tuple[Start | None, bytes]]
+    arrays: tuple[Array, ...]
+    scratch_bytes: int
+    board_bytes: int
+    words: int
+
+    def __call__(self, *varying: Array) -> Report:
+        """The arrays have the shapes and dtypes of those that they stand for."""
+        gpu, queued, arrays, scratch_bytes, board_bytes, words = self
         if not queued:
             return Report(False, [0] * words)
-        self._jobs, self._arrays, self._scratch_bytes = [], set(), 0
         workspace = take_workspace(gpu)
         scratch, report = workspace.partials, workspace.result[: words + 1]
         if scratch_bytes > PARTIAL_BYTES + SCRATCH_BYTES:
-            arrays.add(larger := gpu.empty((-(-scratch_bytes // 8),), np.dtype(np.int64)))
-            scratch = larger.pointer
+            arrays += (gpu.empty((-(-scratch_bytes // 8),), np.dtype(np.int64)),)
+            scratch = arrays[-1].pointer
         report.fill(0)
-        ending = _pack_two(workspace.result_pointer, scratch)
+        board = _board(gpu, workspace, board_bytes) if board_bytes else 0
+        beginning = b"".join([_pack_one(array.pointer) for array in varying])
+        ending = _pack_ending(workspace.result_pointer, scratch, board, workspace.mark)
         jobs = [
-            (gpu.clear, _pack_two(scratch, job)) if isinstance(job, int) else (job[0], job[1] + ending)
-            for job in queued
+            (start, beginning + own + ending) if start else (gpu.clear, _pack_one(scratch) + own)
+            for start, own in queued
         ]
-        gpu.run(jobs, arrays)
+        gpu.run(jobs, arrays + varying)
         fault, *reported = report.tolist()
         gpu.workspaces.append(workspace)
-        return Report(bool(fault), reported)
+        return Report(fault != 0, reported)
+
+
+def _board(gpu: Gpu, workspace: Workspace, nbytes: int) -> int:
+    """Its address, after moving on to a mark that it has never held."""
+    if workspace.board is None or workspace.board.shape[0] < nbytes or workspace.mark >= _LAST_MARK:
+        workspace.board = gpu.empty((1 << (nbytes - 1).bit_length(),), np.dtype(np.uint8), zeroed=True)
+        workspace.mark = 0
+    workspace.mark += 1
+    return workspace.board.pointer
 
 
 class _Pointer(NamedTuple):

@@ -1,5 +1,6 @@
 """Running sums, and the runs of equal keys that one finds."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,17 @@ from numpy.typing import NDArray
 from lattice.errors import InvalidTypeError
 from lattice.fields.operands import WIDE_DTYPES
 from lattice.runtime.array import WIDEST_LOAD, Array
+from lattice.runtime.devices import Device
 from lattice.runtime.foreign import wrap
 from lattice.sparse import tuning
 from lattice.sparse.arrays import copy_into, index_dtype, on_host, reshaped
 from lattice.sparse.checks import changed_meanwhile, first_true, overflow
 from lattice.sparse.home import gathered
-from lattice.sparse.kernels import Kernels
+from lattice.sparse.kernels import Kernels, Replay
 from lattice.sparse.operands import check_target, stand_in, vector
 
 # For two nodes of the look-back tree, with a mark beside each half of a double.
-_SCRATCH_BYTES_OF_A_TILE = 64
+_BOARD_BYTES_OF_A_TILE = 64
 _CHECKED_AT_ONCE = 1 << 16
 
 
@@ -54,33 +56,35 @@ def scan_into(result: Array, values: Array, exclusive: bool, guarded: bool = Fal
     """Gives the last sum of an exclusive scan of integers. If `guarded`, an overflow leaves the result untouched."""
     if not values.device.cuda:
         return _scan_on_host(result.view(), values.view(), exclusive, guarded)
-    kernels, count = Kernels(values.device), values.shape[0]
-    shape = tuning.SINGLE_SCAN if values.dtype.char in "fF" else tuning.SCAN
-    tile = shape.tile * WIDEST_LOAD // values.dtype.itemsize
-    tiles, is_aligned = -(-count // tile), not (values.pointer | result.pointer) % WIDEST_LOAD
-    for writes in (0, 1) if guarded and values.dtype.kind == "i" else (1,):
-        _prepare_look_back(kernels, tiles)
-        kernels.launch(
-            "running_sum",
-            shape,
-            tiles,
-            values=values,
-            out=result,
-            count=count,
-            whole_tiles=(count - exclusive) // tile * is_aligned,
-            exclusive=int(exclusive),
-            writes=writes,
-        )
-        fault, (last,) = kernels.run(1)
+    is_aligned = not (values.pointer | result.pointer) % WIDEST_LOAD
+    for writes in (False, True) if guarded and values.dtype.kind == "i" else (True,):
+        replay = _running_sum(values.device, values.shape[0], values.dtype, exclusive, is_aligned, writes)
+        fault, (last,) = replay(values, result)
         if fault:
-            _scan_on_host(np.empty(count, values.dtype), on_host(values), exclusive, False)
+            _scan_on_host(np.empty(values.shape, values.dtype), on_host(values), exclusive, False)
             raise changed_meanwhile()
     return last
 
 
-def _prepare_look_back(kernels: Kernels, tiles: int) -> None:
-    if tiles > 1:
-        kernels.need_scratch(tiles * _SCRATCH_BYTES_OF_A_TILE, zeroed=True)
+@functools.lru_cache(maxsize=256)
+def _running_sum(gpu: Device, count: int, dtype: np.dtype[Any], exclusive: bool, aligned: bool, writes: bool) -> Replay:
+    kernels, blank = Kernels(gpu), Array(gpu, 0, (count,), (dtype.itemsize,), dtype, None)
+    shape = tuning.SINGLE_SCAN if dtype.char in "fF" else tuning.SCAN
+    tile = shape.tile * WIDEST_LOAD // dtype.itemsize
+    tiles = -(-count // tile)
+    kernels.need_board(tiles * _BOARD_BYTES_OF_A_TILE)
+    kernels.launch(
+        "running_sum",
+        shape,
+        tiles,
+        values=blank,
+        out=blank,
+        count=count,
+        whole_tiles=(count - exclusive) // tile * aligned,
+        exclusive=int(exclusive),
+        writes=int(writes),
+    )
+    return kernels.replay(1, blank, blank)
 
 
 def _scan_on_host(result: NDArray[Any], values: NDArray[Any], exclusive: bool, guarded: bool) -> int:
@@ -124,7 +128,7 @@ def find_runs(a: Array, b: Array | None = None) -> Array:
             is_start[1:-1] |= b.view()[1:] != b.view()[:-1]
         return wrap(np.flatnonzero(is_start))
     kernels, starts = Kernels(a.device), a.device.empty((count + 1,), index_dtype(count))
-    _prepare_look_back(kernels, -(-count // tuning.RUNS.tile))
+    kernels.need_board(-(-count // tuning.RUNS.tile) * _BOARD_BYTES_OF_A_TILE)
     kernels.each("find_runs", tuning.RUNS, count, a=a, b=b, starts=starts, whole_tiles=(count - 1) // tuning.RUNS.tile)
     return reshaped(starts, (kernels.run(1).words[0] + 1,))
 

@@ -12,6 +12,7 @@ from lattice.runtime.devices import find_device
 from lattice.sparse import tuning
 from lattice.sparse.arrays import INT32, columns_of, copied, copy_into, on_host, placed
 from lattice.sparse.checks import Indices, changed_meanwhile, position, rounded_sums
+from lattice.sparse.detour import detour_for
 from lattice.sparse.home import Home, gathered
 from lattice.sparse.kernels import Kernels
 from lattice.sparse.lookups import take
@@ -187,11 +188,15 @@ class _Groups:
         (self._targets,) = take(self._home, firsts(starts), keys)
         self._starts = copied(starts) if reused else starts
         self._tiles = RowTiles.for_reuse(self._starts, self.count)
+        self._detour = detour_for(self._origins) if reused else None
 
     def add(self, out: Array, terms: Array) -> None:
         kernels, repeats = Kernels(out.device), self.count * (terms.shape[0] == 1)
+        source, origins = terms, self._origins
+        if self._detour and not repeats and self._detour.pays_for(terms):
+            (source,), origins = take(self._home, self._detour.first, terms), self._detour.second
         for writes in (False, True) if out.dtype.kind == "i" else (True,):
-            self._tiles.sum(kernels, out, terms, self._origins, targets=self._targets, writes=writes, repeats_x=repeats)
+            self._tiles.sum(kernels, out, source, origins, targets=self._targets, writes=writes, repeats_x=repeats)
             if kernels.run().fault:
                 _add_on_host(on_host(out), self.index_on_host(), on_host(terms))
                 raise changed_meanwhile()

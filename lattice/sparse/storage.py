@@ -1,7 +1,8 @@
 """A CSR matrix's arrays, and what is computed from them alone."""
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,10 +12,11 @@ from lattice.errors import InvalidValueError
 from lattice.runtime.array import Array
 from lattice.runtime.cpu import CPU
 from lattice.runtime.foreign import wrap
+from lattice.runtime.recent import remember
 from lattice.sparse.arrays import FLOAT64, copied, copy_into, index_dtype
 from lattice.sparse.checks import Indices, checked_pointers, rounded_sums
 from lattice.sparse.home import Home, gathered
-from lattice.sparse.kernels import Kernels
+from lattice.sparse.kernels import Kernels, Replay
 from lattice.sparse.operands import check_length, checked_shape, integers, vector
 from lattice.sparse.row_tiles import RowTiles
 
@@ -30,6 +32,7 @@ class Compressed:
     shape: tuple[int, int]
 
     def __post_init__(self) -> None:
+        self._products: dict[Hashable, Replay] = {}
         if not self.home.device.cuda:
             # SciPy checks no index, so users see these only as NumPy's arrays, which can be closed to writing.
             self.home = Home.default(CPU)
@@ -76,6 +79,7 @@ class Compressed:
 
     def replace_data(self, data: Array) -> None:
         self.data = self._watched(data)
+        self._products.clear()
         vars(self).pop("in_scipy", None)
 
     def _watched(self, array: Array) -> Array:
@@ -90,9 +94,12 @@ class Compressed:
         return wrap(self.in_scipy @ x.view().astype(self.product_dtype(x), copy=False))
 
     def product_on_gpu(self, out: Array, x: Array) -> Array:
-        kernels = Kernels(out.device)
-        self.tiles.sum(kernels, out, x, self.indices, self.data)
-        if kernels.run().fault:
+        if (replay := self._products.get(kind := (out.dtype, x.dtype, x.shape))) is None:
+            # A copy of the description, since `x` may be the very array of the matrix's values.
+            kernels, like_x = Kernels(out.device), replace(x)
+            self.tiles.sum(kernels, out, like_x, self.indices, self.data)
+            replay = remember(self._products, kind, kernels.replay(0, out, like_x))
+        if replay(out, x).fault:
             structure_has_changed()
         return out
 

@@ -22,6 +22,14 @@ class Tiling(NamedTuple):
     group: int
 
 
+class DetourSizes(NamedTuple):
+    """The entries of a chunk, and the values for which two steps are quicker than one."""
+
+    chunk: int
+    least_bytes: int
+    most_row_bytes: int
+
+
 EACH = Shape(256, 4, 4)
 # A bisection's loads wait for each other, so more threads do better than more work for each.
 SEARCH = Shape(256, 1, 8)
@@ -35,6 +43,7 @@ SORT = {8: Shape(384, 16, 2), 12: Shape(384, 12, 2), 16: Shape(384, 8, 2)}
 # Sums of complex numbers and of integers are 16 bytes wide.
 ROWS, WIDE_ROWS = Shape(256, 8, 4), Shape(256, 8, 3)
 TILING = Tiling(ROWS.tile - 128, 128, 32)
+DETOUR = DetourSizes(1 << 19, 64 << 20, 16)
 
 # So many integers stay in a CPU core's cache from one of NumPy's steps to the next.
 CACHED_ON_HOST = 1 << 15

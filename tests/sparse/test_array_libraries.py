@@ -210,7 +210,7 @@ def test_torchs_current_stream():
 def test_to_cupy(cupy, device, dtype, index):
     parts = sample("ragged", dtype, index)
     matrix = parts.on(device)
-    converted = matrix.to_cupy()
+    converted = matrix.to("gpu").to_cupy()
     assert type(converted) is pytest.importorskip("cupyx.scipy.sparse").csr_matrix
     assert (converted.shape, converted.dtype, converted.indices.dtype) == (parts.shape, dtype, "int32")
     np.testing.assert_array_equal(converted.get().toarray(), parts.scipy().toarray())

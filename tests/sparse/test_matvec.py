@@ -41,6 +41,17 @@ def test_rows_of_every_length(device, pattern, tail):
     assert_equal(given, x, device)
 
 
+def test_one_matrix_takes_any_vectors_and_new_values(device):
+    parts = with_lengths([3, 0, 40, 7])
+    matrix, expected = parts.on(device), parts.scipy()
+    for scale in (1, 2j):
+        matrix.data = put(expected.data * scale, device)
+        assert_equal(matrix @ matrix.data, scale**2 * (expected @ expected.data), device)
+        for tail, dtype in [((), "float64"), ((2,), "float64"), ((), "complex128"), ((3,), "float64"), ((), "float64")]:
+            x = vectors(50, *tail, dtype=dtype)
+            assert_equal(matrix @ put(x, device), scale * (expected @ x), device)
+
+
 @pytest.mark.parametrize("width", [1, 2, 3, 12, 33, 70])
 @pytest.mark.parametrize("pattern", ["edges", "gaps"])
 def test_any_number_of_columns(device, pattern, width):

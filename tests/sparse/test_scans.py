@@ -52,6 +52,16 @@ def test_more_than_1024_tiles(device, name, dtype):
     assert np.array_equal(get(scan(put(a, device)), device), running(scan, a))
 
 
+@pytest.mark.parametrize("last_mark", [2, 2**32 - 1])
+def test_no_call_sees_the_sums_of_an_earlier_one(device, monkeypatch, last_mark):
+    monkeypatch.setattr("lattice.sparse.kernels._LAST_MARK", last_mark)
+    for seed, dtype in enumerate(["int32", "int32", "float64", "int32", "float64", "float64"]):
+        a = exact(MANY - 9000 * seed, dtype, seed)
+        assert_equal(lt.sparse.inclusive_scan(put(a, device)), np.cumsum(a, dtype=dtype), device)
+        if seed == 3:
+            lt.release_memory()
+
+
 @pytest.mark.parametrize("dtype", ["int64", "complex64"])
 def test_nothing(device, scan, dtype):
     a = np.zeros(0, dtype)

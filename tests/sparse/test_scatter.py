@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lattice as lt
+from lattice.sparse import tuning
 from tests.linalg.tall import Placed
 from tests.sparse.arrays import (
     INTEGERS,
@@ -124,6 +125,18 @@ def test_a_plan_gives_the_same_bits_as_one_call(device, tail, count, size):
         assert_bits(get(plan.add(*put_all(device, x, values)), device), once)
         bound = 1e-13 * added(np.abs(x), index, np.abs(values))
         assert (np.abs(once - added(x, index, values)) <= bound).all()
+
+
+@pytest.mark.parametrize("count", [20_011, 20_480])
+@pytest.mark.parametrize(("tail", "dtype"), [((), "float64"), ((2,), "float64"), ((), "complex128"), ((), "int32")])
+def test_values_too_many_for_the_cache(device, monkeypatch, count, tail, dtype):
+    monkeypatch.setattr(tuning, "DETOUR", tuning.DetourSizes(64, 1000, 16))
+    index = integers(0, 3000, count)
+    assert_adds(planned, device, exact((3000, *tail), dtype), index, exact((count, *tail), dtype))
+    assert_equal(planned(*put_all(device, np.zeros(3000), index), 2), 2.0 * np.bincount(index, minlength=3000), device)
+    x, values = rough((3000, *tail)), rough((count, *tail), 1)
+    once, again = (get(add(*put_all(device, x, index, values)), device) for add in (lt.sparse.scatter_add, planned))
+    assert_bits(again, once)
 
 
 def test_one_plan_serves_any_dtype_and_width(device):
