@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from lattice import io
 from lattice.errors import (
     CompileError,
+    ConvergenceError,
     DependentVectorsError,
     DeviceError,
     ExportError,
@@ -58,14 +59,17 @@ if TYPE_CHECKING:
     from lattice.linalg.explain import ProductExplanation, explain
     from lattice.linalg.orthonormal import orthonormalize
     from lattice.linalg.products import block_axpy, block_inner, slice_inner, slice_madd
+    from lattice.solver.cg import cg
+    from lattice.solver.solution import Solution
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 # Without max, min and sum, which would silently change what Python's own mean after `import *`.
 __all__ = [
     "Checkerboard",
     "ColourMatrix",
     "CompileError",
+    "ConvergenceError",
     "DependentVectorsError",
     "DeviceError",
     "EvenOdd",
@@ -87,12 +91,14 @@ __all__ = [
     "Planar",
     "ProductExplanation",
     "Simd",
+    "Solution",
     "SpinMatrix",
     "SumOverflowError",
     "abs",
     "adj",
     "block_axpy",
     "block_inner",
+    "cg",
     "conj",
     "cos",
     "einsum",
@@ -132,6 +138,8 @@ _LATER = {
     "linalg.explain": ("ProductExplanation", "explain"),
     "linalg.orthonormal": ("orthonormalize",),
     "linalg.products": ("block_axpy", "block_inner", "slice_inner", "slice_madd"),
+    "solver.cg": ("cg",),
+    "solver.solution": ("Solution",),
 }
 
 

@@ -1,5 +1,7 @@
 """Every error raised on purpose is a LatticeError and also the built-in that Python users would catch."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -23,6 +25,12 @@ class DependentVectorsError(InvalidValueError, np.linalg.LinAlgError):
     """Vectors that cannot be orthonormalised, because number `index` is a combination of those before it."""
 
     index: int
+
+
+class ConvergenceError(InvalidValueError, np.linalg.LinAlgError, RuntimeError):
+    """A solve that did not reach its tolerance. `result` is the Solution as far as it came."""
+
+    result: Any
 
 
 class ExportError(LatticeError, BufferError, ValueError):

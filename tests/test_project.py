@@ -42,7 +42,13 @@ def test_import_loads_nothing_heavy(run_python):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("usage", "expressions", "reductions", "products", "sparse", "qcd"))],
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ("usage", "expressions", "reductions", "products", "sparse", "solver", "qcd", "dirac")
+        ),
+    ],
 )
 def test_the_examples_in_the_docs_run(run_python, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -8,11 +8,12 @@ import typer
 import lattice
 from lattice.cli.gauge import gauge
 from lattice.cli.info import info
+from lattice.cli.mesons import mesons
 from lattice.cli.render import render
 from lattice.cli.slice_sum import slice_sum
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (slice_sum, gauge, info, render):
+for command in (mesons, slice_sum, gauge, info, render):
     app.command()(command)
 
 
@@ -26,7 +27,7 @@ def _print_version(wanted: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Lattice QCD slice sums on the GPU or the CPU."""
+    """Lattice QCD correlators and slice sums on the GPU or the CPU."""
 
 
 def main() -> None:

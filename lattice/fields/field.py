@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,8 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 from lattice.errors import ExportError, InvalidTypeError, InvalidValueError
 from lattice.fields.expression import Expression, Operand, beside
 from lattice.fields.form import EVERYWHERE, Form, SiteType, Stored
+from lattice.fields.provenance import Source, merged, source_of
 from lattice.fields.rules import checked_indices
 from lattice.fields.targets import check_assignment, check_parity_is_kept, natural_layout
+from lattice.geometry.extents import checked_origin
 from lattice.geometry.layouts import Layout, Lexicographic, checked_layout
 from lattice.geometry.storage import Storage
 from lattice.runtime.array import Array
@@ -74,6 +77,17 @@ class Field(Expression):
         """Where the values lie: "cpu" or "gpu:N"."""
         return self._array.device.name
 
+    @property
+    def source(self) -> tuple[int, ...] | None:
+        """The site of the quark source that the values stem from, if that is known. It may be assigned."""
+        position: tuple[int, ...] | None = self._array.source and self._array.source.position
+        return position or None
+
+    @source.setter
+    def source(self, position: Iterable[int] | None) -> None:
+        site = None if position is None else checked_origin(position, self._lattice.extents, "source")
+        self._array.source = (self._array.source or Source())._replace(position=site)
+
     def to(self, device: str | None = None, *, layout: Layout | None = None) -> Field:
         """The field on `device` ("cpu", "gpu" or "gpu:N") and in `layout`: itself, if it is so already.
 
@@ -102,11 +116,14 @@ class Field(Expression):
         if store.would_overwrite_an_operand(source._operands, array):
             return self.assign(computed(source, self.layout, array.device, None, self.dtype))
         store(source._operands, array)
+        array.source = source_of(source)
         return self
 
     def __setitem__(self, key: Any, value: Operand) -> None:
         """Assigns to some of the site's components, as in U[mu] = value."""
-        viewed(self[key]).assign(value)
+        part = viewed(self[key]).assign(value)
+        is_whole = part.nbytes == self.nbytes
+        self._array.source = part._array.source if is_whole else merged([self._array.source, part._array.source])
 
     def __iadd__(self, other: Operand) -> Self:
         return self.assign(self + other)
@@ -178,7 +195,8 @@ class Field(Expression):
 
     def __reduce__(self) -> tuple[Any, ...]:
         values = np.asarray(self.to("cpu") if self._array.device.cuda else self.copy())
-        return _restore, (self._lattice, values, self.layout, self.indices, self.device)
+        known = self._array.source and tuple(self._array.source)
+        return _restore, (self._lattice, values, self.layout, self.indices, self.device, known)
 
     def __repr__(self) -> str:
         return (
@@ -190,6 +208,7 @@ class Field(Expression):
         if device is self._array.device:
             return self
         result = device.empty(self.shape, self.dtype)
+        result.source = self._array.source
         plain = self._array if self._array.is_plain else self.copy()._array
         mover = device if device.cuda else plain.device
         if mover.cuda:
@@ -245,6 +264,7 @@ def computed(
     store, shape = prepared
     array = device.empty(shape, dtype)
     store(expression._operands, array)
+    array.source = source_of(expression)
     return Field(form.lattice, array, layout, indices)
 
 
@@ -275,5 +295,9 @@ def field_form(
     return Form("field", Stored(storage, conjugated, negated), site, lattice, device)
 
 
-def _restore(lattice: Lattice, values: NDArray[Any], layout: Layout, indices: str | None, device: str) -> Field:
-    return lattice.field(values, layout, indices).to(device)
+def _restore(
+    lattice: Lattice, values: NDArray[Any], layout: Layout, indices: str | None, device: str, source: Any = None
+) -> Field:
+    field = lattice.field(values, layout, indices)
+    field._array.source = source and Source(*source)
+    return field.to(device)

@@ -65,3 +65,17 @@ def resolve_axis(axis: int | str | None, dimensions: int) -> int:
 
 def axis_name(axis: int, dimensions: int) -> str:
     return AXIS_NAMES[axis] if dimensions == len(AXIS_NAMES) else str(axis)
+
+
+def as_site(origin: Any, name: str = "origin") -> tuple[int, ...]:
+    try:
+        return tuple(map(whole_number, origin))
+    except TypeError:
+        raise InvalidTypeError(f"{name} must be a site's coordinates, x first, got {origin!r}") from None
+
+
+def checked_origin(origin: Any, extents: tuple[int, ...], name: str = "origin") -> tuple[int, ...]:
+    site = as_site(origin, name)
+    if len(site) != len(extents) or not all(-extent <= x < extent for x, extent in zip(site, extents, strict=True)):
+        raise InvalidValueError(f"{name} {site} is not a site of a lattice with extents {extents}: give x first")
+    return tuple(x % extent for x, extent in zip(site, extents, strict=True))

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple, TypeVar
 from lattice.errors import InvalidValueError
 from lattice.fields.gammas import spin_matrices
 from lattice.fields.operands import checked_scale
+from lattice.geometry.extents import as_site
 from lattice.linalg.coefficients import Coefficients
 from lattice.linalg.groups import Operands, Stacking
 from lattice.linalg.inner import Inner, Slicing
 from lattice.linalg.results import NewVectors, new_vectors
 from lattice.linalg.update import Update, check_coefficients
 from lattice.linalg.vectors import Vectors
-from lattice.reduce.momenta import as_site, as_tuples
+from lattice.reduce.momenta import as_tuples
 from lattice.reduce.targets import array_of
 from lattice.runtime.array import Array
 from lattice.runtime.recent import remember

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.operands import WIDE_DTYPES
+from lattice.geometry.extents import checked_origin
 from lattice.linalg.groups import Operands, Stacking
 from lattice.linalg.inner_plan import InnerPlan, Request
 from lattice.linalg.inner_run import InnerRun
@@ -20,7 +21,7 @@ from lattice.linalg.targets import deliver
 from lattice.linalg.tuning import product_tuning
 from lattice.linalg.vectors import Vectors
 from lattice.reduce.choices import checked_flag
-from lattice.reduce.momenta import Momenta, checked_momenta, checked_origin
+from lattice.reduce.momenta import Momenta, checked_momenta
 from lattice.runtime.array import Array, check_size
 from lattice.runtime.cpu import CPU
 from lattice.runtime.recent import remember

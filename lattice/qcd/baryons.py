@@ -1,5 +1,6 @@
 """Nucleon and delta two-point functions."""
 
+import cmath
 import functools
 from typing import NamedTuple
 
@@ -10,13 +11,13 @@ from lattice.errors import InvalidValueError
 from lattice.fields.expression import Expression, as_expression
 from lattice.fields.functions import einsum
 from lattice.fields.gammas import Gamma, epsilon, spin_matrix
-from lattice.qcd.objects import PROPAGATOR, checked, source_position
+from lattice.qcd.objects import PROPAGATOR, checked, source_position, time_phase
 from lattice.reduce.slice_call import MomentaLike, Origin
 from lattice.reduce.slice_sum import slice_sum
 
 _CHARGE_CONJUGATION = "gygt"
 _PARITIES = {"positive": 1, "negative": -1}
-_BOUNDARIES = ("antiperiodic", "periodic")
+_BOUNDARIES = {"antiperiodic": -1, "periodic": 1}
 
 
 def nucleon(
@@ -28,14 +29,15 @@ def nucleon(
     diquark: Gamma = "g5",
     parity: str | None = None,
     projector: Gamma | None = None,
-    boundary: str = "antiperiodic",
+    boundary: str | None = None,
     reproducible: bool = False,
 ) -> NDArray[np.complex128]:
     """The proton's two-point function tr[P <N(x) Nbar(origin)>], of shape ([momenta,] T).
 
     N = eps_abc (u_a^T C `diquark` d_b) u_c, with C = gy gt. `down` is by default `up`. P is (1 + gt) / 2 for the
     default `parity`, "positive", (1 - gt) / 2 for "negative", or else `projector`, any 4 x 4 matrix. Slices that wrap
-    round the lattice from `origin` are negated, unless the quarks' `boundary` in time is "periodic".
+    round the lattice from `origin` lose the quarks' `boundary` phase in time: "antiperiodic" or "periodic", and by
+    default the one that they were solved with, or else antiperiodic.
     """
     down = _checked_down(up, down, boundary)
     wick = _wick(diquark, parity, projector)
@@ -53,7 +55,7 @@ def delta(
     diquark: Gamma = "gz",
     parity: str | None = None,
     projector: Gamma | None = None,
-    boundary: str = "antiperiodic",
+    boundary: str | None = None,
     reproducible: bool = False,
 ) -> NDArray[np.complex128]:
     """The delta's two-point function, of shape ([momenta,] T), with no projection on spin 3/2.
@@ -123,11 +125,11 @@ def _diquark_matrix(diquark: Gamma) -> NDArray[np.complex128]:
     return spin_matrix(_CHARGE_CONJUGATION) @ spin_matrix(diquark)
 
 
-def _checked_down(up: Expression, down: Expression | None, boundary: str) -> Expression:
+def _checked_down(up: Expression, down: Expression | None, boundary: str | None) -> Expression:
     lattice, colours = checked(PROPAGATOR, ("up", up), *([] if down is None else [("down", down)]))
     if (lattice.ndim, colours) != (4, 3):
         raise InvalidValueError(f"a baryon needs 4 dimensions and 3 colours, got {lattice.ndim} and {colours}")
-    if not isinstance(boundary, str) or boundary not in _BOUNDARIES:
+    if boundary is not None and not (isinstance(boundary, str) and boundary in _BOUNDARIES):
         raise InvalidValueError(f'unknown boundary {boundary!r}: use "antiperiodic" or "periodic"')
     return up if down is None else down
 
@@ -138,11 +140,18 @@ def _correlator(
     down: Expression,
     momenta: MomentaLike,
     origin: Origin,
-    boundary: str,
+    boundary: str | None,
     reproducible: bool,
 ) -> NDArray[np.complex128]:
     source = source_position(origin, up, down)
     sums = slice_sum(site, momenta=momenta, origin=source, reproducible=reproducible)
-    if boundary == "antiperiodic" and source[-1]:
-        sums[..., -source[-1] :] *= -1
+    if source[-1]:
+        sums[..., -source[-1] :] *= _BOUNDARIES[boundary] if boundary else _own_phase(up, down)
     return sums
+
+
+def _own_phase(up: Expression, down: Expression) -> complex:
+    known = [phase for phase in map(time_phase, (up, down)) if phase is not None] or [-1]
+    if cmath.isnan(phase := known[0] ** 2 * known[-1]):
+        raise InvalidValueError("a propagator mixes two boundary conditions in time: say with boundary= which holds")
+    return phase

@@ -3,6 +3,7 @@
 Each is one einsum, so its spin matrices act after the slice sum, and many channels cost little more than one.
 """
 
+import cmath
 import functools
 import itertools
 from collections.abc import Iterable, Sequence
@@ -15,8 +16,9 @@ from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.expression import Expression, as_expression
 from lattice.fields.functions import einsum
 from lattice.fields.gammas import GAMMA_NAMES, Gamma, listed, spin_matrices, spin_matrix
-from lattice.qcd.objects import FERMION, PROPAGATOR, checked, source_position
-from lattice.reduce.momenta import as_tuples, checked_origin
+from lattice.geometry.extents import checked_origin, resolve_axis
+from lattice.qcd.objects import FERMION, PROPAGATOR, checked, source_position, time_phase
+from lattice.reduce.momenta import as_tuples
 from lattice.reduce.slice_call import Axis, MomentaLike, Origin
 from lattice.reduce.slice_sum import slice_sum
 
@@ -118,7 +120,13 @@ def _two_quark_lines(
         sinks, sources = _stacked_channels(pairs)
     traces = einsum("ijab,gik,klab,glj->g", backward.conj(), sinks, forward, sources)
     source = source_position(origin, forward, backward)
-    return slice_sum(traces, axis, momenta=momenta, origin=source, reproducible=reproducible).swapaxes(-1, -2)
+    sums = slice_sum(traces, axis, momenta=momenta, origin=source, reproducible=reproducible).swapaxes(-1, -2)
+    if source[-1] and resolve_axis(axis, len(source)) == len(source) - 1:
+        # Quarks with different boundaries in time leave a phase on the slices that wrap round.
+        there, back = time_phase(forward), time_phase(backward)
+        if there and back and there != back and cmath.isfinite(there / back):
+            sums[..., -source[-1] :] *= there / back
+    return sums
 
 
 @functools.lru_cache(maxsize=64)

@@ -11,6 +11,7 @@ from lattice.fields.expression import Expression, as_expression
 from lattice.fields.field import Field
 from lattice.fields.functions import einsum, shift, sqrt, stack
 from lattice.fields.lattice import Lattice
+from lattice.geometry.extents import checked_origin
 from lattice.geometry.layouts import Checkerboard, Layout, Lexicographic
 from lattice.qcd.objects import (
     COLOUR_VECTOR,
@@ -24,7 +25,6 @@ from lattice.qcd.objects import (
     lattice_of,
 )
 from lattice.qcd.sections import section
-from lattice.reduce.momenta import checked_origin
 from lattice.runtime.array import supported_dtype
 
 _KINDS_BY_RANK = {len(kind.indices): kind for kind in (COLOUR_VECTOR, FERMION, GAUGE_FIELD, PROPAGATOR)}

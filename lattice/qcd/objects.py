@@ -1,13 +1,17 @@
 """Checks that an operand is the QCD object that a call needs."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.expression import Expression
-from lattice.fields.form import EVERYWHERE
+from lattice.fields.field import Field
+from lattice.fields.form import EVERYWHERE, common_place
 from lattice.fields.lattice import Lattice
-from lattice.reduce.momenta import checked_origin
+from lattice.fields.operands import checked_scale
+from lattice.fields.provenance import Source, merged, source_of
+from lattice.geometry.extents import checked_origin
 
 
 class Kind(NamedTuple):
@@ -57,10 +61,42 @@ def check_alike(name: str, one: tuple[Lattice, int], other_name: str, other: tup
         raise InvalidValueError(f"{name} has {one[1]} colours and {other_name} has {other[1]}")
 
 
+def checked_quark(value: Any, name: str, kinds: Sequence[Kind], links: Field) -> Kind:
+    """The kind of a field that these links are to act on."""
+    lattice_of(value, name)
+    if (kind := next((own for own in kinds if len(own.indices) == len(value.site_shape)), None)) is None:
+        names = " or a ".join(own.name for own in kinds)
+        raise InvalidValueError(f"{name} must be a {names}, and has sites of shape {value.site_shape}")
+    check_alike(name, _checked_one(kind, name, value), "U", (links.lattice, links.site_shape[-1]))
+    if value._form.device is not links._form.device:
+        common_place(links._form, value._form)
+    return kind
+
+
+def checked_real(value: Any, name: str) -> float:
+    number = checked_scale(value, name)
+    if not isinstance(number, float) or not math.isfinite(number):
+        raise InvalidValueError(f"{name} must be real and finite, got {value}")
+    return number
+
+
 def source_position(origin: Iterable[int] | None, *propagators: Expression) -> tuple[int, ...]:
-    """The site that a hadron's times and phases count from. No propagator records its source, so the default is 0."""
+    """The site that a hadron's times and phases count from: by default the one that the propagators carry, or 0."""
     extents = lattice_of(propagators[0], "the propagator").extents
-    return (0,) * len(extents) if origin is None else checked_origin(origin, extents)
+    if origin is not None:
+        return checked_origin(origin, extents)
+    position = (merged(map(source_of, propagators)) or Source()).position
+    if position is not None and len(position) != len(extents):
+        raise InvalidValueError(
+            "the propagators have their sources at different sites, or were shifted since they were solved: "
+            "say with origin= which site the times and phases count from"
+        )
+    return position or (0,) * len(extents)
+
+
+def time_phase(propagator: Expression) -> complex | None:
+    """What its quark gains round the lattice in time: None if that is unknown, and NaN for a mixture."""
+    return (source_of(propagator) or Source()).time_phase
 
 
 def _checked_one(kind: Kind, name: str, value: Any) -> tuple[Lattice, int]:

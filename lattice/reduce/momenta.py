@@ -70,20 +70,6 @@ def checked_momenta(given: Momenta, axis: int, dimensions: int) -> Momenta:
     return tuple(tuple(map(int, momentum)) for momentum in given)
 
 
-def as_site(origin: Any) -> tuple[int, ...]:
-    try:
-        return tuple(map(whole_number, origin))
-    except TypeError:
-        raise InvalidTypeError(f"origin must be a site's coordinates, x first, got {origin!r}") from None
-
-
-def checked_origin(origin: Any, extents: tuple[int, ...]) -> tuple[int, ...]:
-    site = as_site(origin)
-    if len(site) != len(extents) or not all(-extent <= x < extent for x, extent in zip(site, extents, strict=True)):
-        raise InvalidValueError(f"origin {site} is not a site of a lattice with extents {extents}: give x first")
-    return tuple(x % extent for x, extent in zip(site, extents, strict=True))
-
-
 def _check_count(count: int) -> None:
     if count > MOST_MOMENTA:
         raise InvalidValueError(f"there are more than {MOST_MOMENTA:,} momenta: take them in parts, or use an FFT")

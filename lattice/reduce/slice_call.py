@@ -11,9 +11,9 @@ from lattice.fields import rules
 from lattice.fields.expression import Expression, apply
 from lattice.fields.form import Form
 from lattice.fields.steps import members
-from lattice.geometry.extents import resolve_axis
+from lattice.geometry.extents import checked_origin, resolve_axis
 from lattice.reduce.choices import Choices
-from lattice.reduce.momenta import Momenta, as_tuples, checked_momenta, checked_origin
+from lattice.reduce.momenta import Momenta, as_tuples, checked_momenta
 from lattice.reduce.phases import with_phases
 from lattice.reduce.requests import Request
 from lattice.reduce.stored import plan_stored, stored_launcher

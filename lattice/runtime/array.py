@@ -40,6 +40,8 @@ class Array:
     exported: bool = False
     # The JAX array that this is, if any. JAX cannot take read-only memory back through DLPack.
     jax_array: Any = None
+    # What fields/provenance.py knows of the quark source that the values stem from.
+    source: Any = None
 
     @property
     def nbytes(self) -> int:

@@ -55,6 +55,9 @@ class Cpu:
         function, geometry = self._function(launch.program), launch.geometry
         return lambda arguments, stream: function(arguments, geometry, self._threaded)
 
+    def graph(self, jobs: Iterable[tuple[Start, bytes]]) -> list[tuple[Start, bytes]]:
+        return list(jobs)
+
     def run(self, jobs: Iterable[tuple[Start, bytes]], arrays: Iterable[Array], watched: object = None) -> None:
         """Runs kernels one after another, once the arrays that they use are found to be still there."""
         for array in arrays:
@@ -108,6 +111,10 @@ class Cpu:
         check_size(shape)
         memory = host_bytes(math.prod(shape) * dtype.itemsize, zeroed)
         return Array(self, memory.ctypes.data, shape, contiguous_strides(shape, dtype.itemsize), dtype, memory)
+
+    def free_bytes(self) -> int:
+        with Path("/proc/meminfo").open(encoding="utf-8") as lines:
+            return next(1024 * int(line.split()[1]) for line in lines if line.startswith("MemAvailable:"))
 
     def workspace(self, result_bytes: int) -> Workspace:
         result, partials = host_bytes(result_bytes), host_bytes(PARTIAL_BYTES + SCRATCH_BYTES)

@@ -25,9 +25,12 @@ class Program:
     variant: Hashable
     # Compiled so that every operation is rounded as it is written.
     reproducible: bool = False
+    # One template serves both back ends.
+    is_shared: bool = False
 
     def source(self) -> str:
-        template = f"{self.folder}/{self.name}.{'cu' if self.cuda else 'cpp'}.j2"
+        language = "" if self.is_shared else ".cu" if self.cuda else ".cpp"
+        template = f"{self.folder}/{self.name}{language}.j2"
         shared = {"cuda": self.cuda, "reproducible": self.reproducible}
         return _environment().get_template(template).render(vars(self.variant), **shared)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Callable, Hashable
-from types import SimpleNamespace
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from lattice.codegen.cells import split_members, variant_of
 from lattice.runtime.array import Array
 from lattice.runtime.devices import Device
 from lattice.runtime.render import Launch, Program, Start
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _pack_one, _pack_ending = struct.Struct("Q").pack, struct.Struct("4Q").pack
 _LAST_MARK = 2**32 - 1
-_CELLS = {"i4": "int", "i8": "int64", "f4": "float", "f8": "double", "c8": "Complex<float>", "c16": "Complex<double>"}
 
 
 class Report(NamedTuple):
@@ -47,20 +46,8 @@ class Kernels:
         """Arrays and ints become the kernel's arguments. Other members, and the arrays' types, are compiled in."""
         if not blocks:
             return
-        kinds: list[Hashable] = []
-        words = []
-        member: Any
-        for member in members.values():
-            if member.__class__ is Array:
-                self._arrays.add(member)
-                words.append(member.pointer)
-                kinds.append(member.dtype.char)
-            elif member.__class__ is int:
-                words.append(member)
-                kinds.append(int)
-            else:
-                kinds.append((member,))
-        start, pack = _prepared(self.gpu, name, shape, blocks, tuple(members), tuple(kinds))
+        kinds, words = split_members(members.values(), self._arrays)
+        start, pack = _prepared(self.gpu, name, shape, blocks, tuple(members), kinds)
         self._jobs.append((start, pack(*words)))
 
     def each(self, name: str, shape: Shape, count: int, /, **members: Hashable) -> None:
@@ -107,26 +94,31 @@ class Replay(NamedTuple):
 
     def __call__(self, *varying: Array) -> Report:
         """The arrays have the shapes and dtypes of those that they stand for."""
-        gpu, queued, arrays, scratch_bytes, board_bytes, words = self
+        gpu, queued, arrays, _, _, words = self
         if not queued:
             return Report(False, [0] * words)
         workspace = take_workspace(gpu)
-        scratch, report = workspace.partials, workspace.result[: words + 1]
-        if scratch_bytes > PARTIAL_BYTES + SCRATCH_BYTES:
-            arrays += (gpu.empty((-(-scratch_bytes // 8),), np.dtype(np.int64)),)
-            scratch = arrays[-1].pointer
+        report, used = workspace.result[: words + 1], [*arrays, *varying]
         report.fill(0)
-        board = _board(gpu, workspace, board_bytes) if board_bytes else 0
-        beginning = b"".join([_pack_one(array.pointer) for array in varying])
-        ending = _pack_ending(workspace.result_pointer, scratch, board, workspace.mark)
-        jobs = [
-            (start, beginning + own + ending) if start else (gpu.clear, _pack_one(scratch) + own)
-            for start, own in queued
-        ]
-        gpu.run(jobs, arrays + varying)
+        gpu.run(self.bound(workspace, varying, used), used)
         fault, *reported = report.tolist()
         gpu.workspaces.append(workspace)
         return Report(fault != 0, reported)
+
+    def bound(self, workspace: Workspace, varying: Sequence[Array], used: list[Array]) -> list[tuple[Start, bytes]]:
+        """The launches with all their arguments. Memory that they need beyond the workspace joins `used`."""
+        gpu, queued, _, scratch_bytes, board_bytes, _ = self
+        scratch = workspace.partials
+        if scratch_bytes > PARTIAL_BYTES + SCRATCH_BYTES:
+            used.append(gpu.empty((scratch_bytes,), np.dtype(np.uint8)))
+            scratch = used[-1].pointer
+        board = _board(gpu, workspace, board_bytes) if board_bytes else 0
+        beginning = b"".join([_pack_one(array.pointer) for array in varying])
+        ending = _pack_ending(workspace.result_pointer, scratch, board, workspace.mark if board else 0)
+        return [
+            (start, beginning + own + ending) if start else (gpu.clear, _pack_one(scratch) + own)
+            for start, own in queued
+        ]
 
 
 def _board(gpu: Gpu, workspace: Workspace, nbytes: int) -> int:
@@ -138,35 +130,10 @@ def _board(gpu: Gpu, workspace: Workspace, nbytes: int) -> int:
     return workspace.board.pointer
 
 
-class _Pointer(NamedTuple):
-    """What a template knows of an array."""
-
-    type: str
-    kind: str
-    itemsize: int
-    parts: int
-
-
-class _Variant(SimpleNamespace):
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(tuple(vars(self).values()))
-
-
 @functools.lru_cache(maxsize=1024)
 def _prepared(
     gpu: Gpu, name: str, shape: Shape, blocks: int, names: tuple[str, ...], kinds: tuple[Any, ...]
 ) -> tuple[Start, Callable[..., bytes]]:
-    known: dict[str, Hashable] = {}
-    declarations = []
-    for member, kind in zip(names, kinds, strict=True):
-        if kind is int:
-            declarations.append(f"int64 {member}")
-        elif isinstance(kind, str):
-            dtype = np.dtype(kind)
-            cell = _CELLS[dtype.str[1:]]
-            known[member] = _Pointer(cell, dtype.kind, dtype.itemsize, 1 + (dtype.kind == "c"))
-            declarations.append(f"{cell}* {member}")
-        else:
-            (known[member],) = kind
-    program = Program("sparse", name, True, _Variant(name=name, shape=shape, declarations=tuple(declarations), **known))
-    return gpu.starter(Launch(program, b"", blocks, shape.threads)), struct.Struct(f"{len(declarations)}q").pack
+    variant = variant_of(names, kinds, name=name, shape=shape)
+    start = gpu.starter(Launch(Program("sparse", name, True, variant), b"", blocks, shape.threads))
+    return start, struct.Struct(f"{len(variant.declarations)}q").pack

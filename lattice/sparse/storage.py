@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lattice.errors import InvalidValueError
+from lattice.fields.libraries import plain_field
+from lattice.reduce import whole
 from lattice.runtime.array import Array
 from lattice.runtime.cpu import CPU
 from lattice.runtime.foreign import wrap
 from lattice.runtime.recent import remember
-from lattice.sparse.arrays import FLOAT64, copied, copy_into, index_dtype
+from lattice.sparse.arrays import FLOAT64, copied, copy_into, index_dtype, reshaped
 from lattice.sparse.checks import Indices, checked_pointers, rounded_sums
 from lattice.sparse.home import Home, gathered
 from lattice.sparse.kernels import Kernels, Replay
@@ -77,6 +79,12 @@ class Compressed:
     def lengths_on_host(self) -> NDArray[Any]:
         return np.diff(self.indptr.view())
 
+    @functools.cached_property
+    def longest_row(self) -> int:
+        """Of a matrix that has rows."""
+        starts, ends = (plain_field(reshaped(self.indptr, self.shape[:1], first)) for first in (0, 1))
+        return int(whole.max(ends - starts))
+
     def replace_data(self, data: Array) -> None:
         self.data = self._watched(data)
         self._products.clear()
@@ -94,14 +102,17 @@ class Compressed:
         return wrap(self.in_scipy @ x.view().astype(self.product_dtype(x), copy=False))
 
     def product_on_gpu(self, out: Array, x: Array) -> Array:
+        if self.product_replay(out, x)(out, x).fault:
+            structure_has_changed()
+        return out
+
+    def product_replay(self, out: Array, x: Array) -> Replay:
         if (replay := self._products.get(kind := (out.dtype, x.dtype, x.shape))) is None:
             # A copy of the description, since `x` may be the very array of the matrix's values.
             kernels, like_x = Kernels(out.device), replace(x)
             self.tiles.sum(kernels, out, like_x, self.indices, self.data)
             replay = remember(self._products, kind, kernels.replay(0, out, like_x))
-        if replay(out, x).fault:
-            structure_has_changed()
-        return out
+        return replay
 
     def diagonal(self, home: Home) -> Array:
         length = min(self.shape)

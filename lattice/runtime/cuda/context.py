@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from cuda.bindings import driver as bindings
@@ -37,6 +37,12 @@ class Context:
                 self.pop()
         except driver.Error as error:
             raise self.failure(error) from error
+
+    def release(self, action: Callable[[], object]) -> None:
+        """Things are dropped in any thread and at any moment, even in a forked child that must leave CUDA alone."""
+        if not self.forked:
+            with self.current():
+                action()
 
     def failure(self, error: Exception) -> LatticeError:
         if isinstance(error, driver.MemoryError):

@@ -1,6 +1,7 @@
 """A GPU: its context, kernels, launches and copies."""
 
 import ctypes
+import functools
 import math
 import os
 import struct
@@ -18,6 +19,7 @@ from lattice.runtime.array import Array, check_size, contiguous_strides
 from lattice.runtime.cuda.arrival import MOST_WATCHED_WORDS, PENDING, arrives_soon
 from lattice.runtime.cuda.compile import compile_module
 from lattice.runtime.cuda.context import LEGACY_STREAM, Context, check, order_streams, wait_for_stream
+from lattice.runtime.cuda.graph import recorded
 from lattice.runtime.cuda.memory import Memory
 from lattice.runtime.foreign import wrap
 from lattice.runtime.pool import Lease
@@ -65,7 +67,9 @@ class Gpu:
         grid, block, shared_bytes = (launch.blocks,), (launch.threads,), launch.shared_bytes
         return lambda arguments, stream: start(grid, block, arguments + geometry, shared_bytes, stream)
 
-    def copier(self, nbytes: int) -> Start:
+    @staticmethod
+    @functools.lru_cache(maxsize=256)
+    def copier(nbytes: int) -> Start:
         """Its arguments are the target's pointer and the source's."""
 
         def start(arguments: bytes, stream: Any) -> None:
@@ -80,6 +84,10 @@ class Gpu:
         pointer, nbytes = struct.unpack("2Q", arguments)
         handle = stream.handle if stream else LEGACY_STREAM
         check(bindings.cuMemsetD8Async(pointer, 0, nbytes, handle), "cuMemsetD8Async")
+
+    def graph(self, jobs: Iterable[tuple[Start, bytes]]) -> list[tuple[Start, bytes]]:
+        """The same jobs, for running often."""
+        return [(recorded(self.context, tuple(jobs)), b"")]
 
     def run(
         self, jobs: Iterable[tuple[Start, bytes]], arrays: Iterable[Array], watched: NDArray[np.int64] | None = None
@@ -188,6 +196,9 @@ class Gpu:
         check_size(shape)
         lease = self.memory.lease(math.prod(shape) * dtype.itemsize, zeroed)
         return Array(self, int(lease.memory), shape, contiguous_strides(shape, dtype.itemsize), dtype, lease)
+
+    def free_bytes(self) -> int:
+        return self.memory.free_bytes()
 
     def workspace(self, result_bytes: int) -> Workspace:
         return self.memory.workspace(result_bytes)

@@ -2,7 +2,6 @@
 
 import gc
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,9 +22,9 @@ class Memory:
         self._context = context
         self._total_bytes = total_bytes
         self._device = Pool(
-            self._allocate_device, lambda block: self._release(block.free), int(total_bytes * _IDLE_SHARE_OF_DEVICE)
+            self._allocate_device, lambda block: context.release(block.free), int(total_bytes * _IDLE_SHARE_OF_DEVICE)
         )
-        self._pinned = Pool(self._allocate_pinned, lambda array: self._release(array.base.free), _IDLE_PINNED_BYTES)
+        self._pinned = Pool(self._allocate_pinned, lambda array: context.release(array.base.free), _IDLE_PINNED_BYTES)
 
     def lease(self, nbytes: int, zeroed: bool = False) -> Lease:
         lease = self._device.lease(nbytes)
@@ -38,7 +37,7 @@ class Memory:
     def note_export(self, lease: Lease) -> None:
         """Our later work follows our earlier work, but another library's may outlive its hold on a block."""
         # The newest finaliser runs first, so this wait comes before the pool has the block back.
-        weakref.finalize(lease, self._release, self._context.synchronize).atexit = False
+        weakref.finalize(lease, self._context.release, self._context.synchronize).atexit = False
 
     def workspace(self, result_bytes: int) -> Workspace:
         """Kernels write the result straight into pinned host memory, which saves a copy command."""
@@ -52,6 +51,10 @@ class Memory:
         with self._context.current():
             lease = self._pinned.lease(nbytes)
             return lease, lease.memory.base.get_device_pointer()
+
+    def free_bytes(self) -> int:
+        with self._context.current():
+            return int(driver.mem_get_info()[0]) + self._device.idle_bytes
 
     def release_idle(self) -> None:
         self._device.release_idle()
@@ -81,9 +84,3 @@ class Memory:
                 f"out of pinned host memory: {format_bytes(nbytes)} needed for a result. "
                 "Sum fewer components at a time, or use the CPU."
             ) from None
-
-    def _release(self, action: Callable[[], None]) -> None:
-        """Memory is dropped in any thread and at any moment, even in a forked child that must leave CUDA alone."""
-        if not self._context.forked:
-            with self._context.current():
-                action()

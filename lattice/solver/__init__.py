@@ -1,0 +1,1 @@
+"""The conjugate gradient solver."""
