@@ -14,6 +14,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from solver_kernels import solver_programs
 from sparse_kernels import sparse_programs
 
 import lattice as lt
@@ -59,7 +60,7 @@ def programs() -> dict[Program, str]:
             found[stored(storage, axis, Choices(path))] = f"{name}, axis {axis}, {path}"
         choices = Choices(_PATHS[number % 2], reproducible=storage.dtype.kind != "i")
         found[stored(storage, number % 3, choices)] = f"{name}, axis {number % 3}, {choices}"
-    return found | expression_programs() | sparse_programs()
+    return found | expression_programs() | sparse_programs() | solver_programs()
 
 
 def expression_work() -> Iterator[tuple[str, Callable[[], object]]]:

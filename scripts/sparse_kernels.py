@@ -23,10 +23,19 @@ from lattice.sparse.scatter import put_constant
 from lattice.sparse.storage import Compressed
 
 
-def sparse_programs() -> dict[Program, str]:
-    """On a stand-in for a GPU, which has no memory and launches nothing."""
+def stand_in_gpu() -> Any:
+    """It has no memory, and launches nothing."""
     gpu = mock.Mock(cuda=True, multiprocessors=1, workspaces=[], workspace=CPU.workspace)
     gpu.empty = lambda shape, dtype, **_: Array(gpu, 0, shape, contiguous_strides(shape, dtype.itemsize), dtype, None)
+    return gpu
+
+
+def launched_programs(gpu: Any) -> dict[Program, str]:
+    return {call.args[0].program: call.args[0].program.name for call in gpu.starter.call_args_list}
+
+
+def sparse_programs() -> dict[Program, str]:
+    gpu = stand_in_gpu()
     home = Home.default(gpu)
 
     def array(dtype: str, *shape: int) -> Any:
@@ -58,4 +67,4 @@ def sparse_programs() -> dict[Program, str]:
     for index, name in ((short, "float64"), (long, "complex128")):
         block = Compressed(home, index, index, array(name), (999, 999))
         Chosen(home, block, block, index).copy(1, index)
-    return {call.args[0].program: call.args[0].program.name for call in gpu.starter.call_args_list}
+    return launched_programs(gpu)

@@ -121,7 +121,7 @@ class Iteration:
 
     def _residual(self, **members: Any) -> Job:
         diagonal = self._problem.diagonal
-        shape = tuning.SHAPES["residual"]._replace(sums=2) if diagonal else None
+        shape = tuning.PRECONDITIONED_RESIDUAL if diagonal else None
         return self._sweeps.job("residual", members["b"] is None, shape, diagonal=diagonal, **members)
 
     def _begin(self, rtol: float, maxiter: int, has_guess: bool, norms: Sequence[float] | None) -> list[Course]:

@@ -21,6 +21,7 @@ SHAPES = {
     "residual": Shape(1, 4, 4),
     "flush": Shape(1, 1, 3),
 }
+PRECONDITIONED_RESIDUAL = Shape(2, 2, 4)
 # For complex numbers, and for several components.
 WIDE_PRODUCT = Shape(1, 1, 2)
 ENTRIES_AT_ONCE = 8
