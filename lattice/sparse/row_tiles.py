@@ -64,7 +64,9 @@ class RowTiles:
         With `targets`, the sum is added to out[targets[r]]. If `repeats_x`, the one row of `x` stands for so many.
         An integer that overflows is a fault, and so is a structure that has changed.
         """
-        columns, tiles, shape = columns_of(out), self._tiles, tuning.ROWS if out.dtype.kind == "f" else tuning.WIDE_ROWS
+        columns, tiles = columns_of(out), self._tiles
+        staged = x is not None and columns == 1
+        shape = tuning.WIDE_SUMS if out.dtype.kind != "f" else tuning.STAGED_SUMS if staged else tuning.DIRECT_SUMS
         launches = [tiles * -(-columns // tuning.TILING.group)]
         if self._may_cut_a_row:
             kernels.need_scratch(tiles * columns * _PARTIAL_BYTES)
@@ -88,6 +90,6 @@ class RowTiles:
                 writes=int(writes),
                 joins=joins,
                 has_columns=columns > 1,
-                staged=x is not None and columns == 1,
+                staged=staged,
                 tiling=tuning.TILING,
             )

@@ -41,7 +41,10 @@ RUNS = Shape(256, 16, 4)
 # By the bytes of a key and of its place of origin.
 SORT = {8: Shape(384, 16, 2), 12: Shape(384, 12, 2), 16: Shape(384, 8, 2)}
 # Sums of complex numbers and of integers are 16 bytes wide.
-ROWS, WIDE_ROWS = Shape(256, 8, 4), Shape(256, 8, 3)
+WIDE_SUMS = Shape(256, 8, 3)
+STAGED_SUMS = Shape(256, 8, 5)
+DIRECT_SUMS = Shape(256, 8, 6)
+ROWS = Shape(256, 8, 4)
 TILING = Tiling(ROWS.tile - 128, 128, 32)
 DETOUR = DetourSizes(1 << 19, 64 << 20, 16)
 
