@@ -24,14 +24,16 @@ _SETTLED = 1e-14
 _DOUBLE = np.dtype(np.complex128)
 
 # Each SU(2) subgroup in turn multiplies v from the left, so that Re tr(v x^dagger) is as large as it can be.
+# The `first` sweep makes v x^dagger triangular instead, and so takes the unit matrix to x, if that is in SU(N).
 _SWEEP = """
 {% set n = v.shape[0] %}
 {% for i in range(n) %}{% for k in range(n) %}v{{i}}_{{k}} = v[{{i}}, {{k}}];{% endfor %}{% endfor %}
-{% for apart in range(1, n) %}{% for i in range(n - apart) %}{% set j = i + apart %}
+{% for outer in range(n - 1) %}{% for inner in range(n - 1 - outer) %}
+{% set i = outer if first else inner %}{% set j = outer + inner + 1 %}
 a = 0; b = 0
 {% for k in range(n) %}
-a += conj(v{{i}}_{{k}}) * x[{{i}}, {{k}}] + v{{j}}_{{k}} * conj(x[{{j}}, {{k}}])
-b += conj(v{{j}}_{{k}}) * x[{{i}}, {{k}}] - v{{i}}_{{k}} * conj(x[{{j}}, {{k}}])
+a += conj(v{{i}}_{{k}}) * x[{{i}}, {{k}}]; b += conj(v{{j}}_{{k}}) * x[{{i}}, {{k}}]
+{% if not first %}a += v{{j}}_{{k}} * conj(x[{{j}}, {{k}}]); b -= v{{i}}_{{k}} * conj(x[{{j}}, {{k}}]);{% endif %}
 {% endfor %}
 size = sqrt(real(a * conj(a) + b * conj(b)))
 a = 1 if size == 0 else a / size; b = 0 if size == 0 else b / size
@@ -99,12 +101,13 @@ def ape_smear(U: Expression, factor: float, steps: int = 1, *, sweeps: int | Non
             total = (factor * viewed(old[mu])).eval()
             for nu in sorted({0, 1, 2} - {mu}):
                 total += sum(staples(old, mu, nu))
-            links[mu] = _projected(viewed(old[mu]).copy(), total, sweeps)
+            links[mu] = _projected(viewed(old[mu]), total, sweeps)
     return computed(links, layout, device, GAUGE_FIELD.indices, np.result_type(U.dtype, np.complex64))
 
 
 def _projected(start: Field, total: Field, sweeps: int | None) -> Field:
-    sweep, now = _sweeper(start.site_shape[0]), start
+    colours = start.site_shape[0]
+    sweep, now = _sweeper(colours, False), _sweeper(colours, True)(v=np.eye(colours), x=start).eval()
     for _ in range(sweeps or _MOST_SWEEPS):
         before, now = now, sweep(v=now, x=total).eval()
         if not sweeps and not whole.max(abs(now - before)) > _SETTLED:
@@ -115,5 +118,5 @@ def _projected(start: Field, total: Field, sweeps: int | None) -> Field:
 
 
 @functools.cache
-def _sweeper(colours: int) -> Kernel:
-    return kernel(_SWEEP, (colours, colours))
+def _sweeper(colours: int, first: bool) -> Kernel:
+    return kernel(f"{{% set first = {first} %}}{_SWEEP}", (colours, colours))

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from tests import oracle
-from tests.qcd.reference import GAMMAS, ONE, ahead, dagger, plaquettes
+from tests.qcd.reference import GAMMAS, ONE, ahead, dagger
 
 ANTIPERIODIC, PERIODIC = (1, 1, 1, -1), (1, 1, 1, 1)
 TWISTED = tuple(np.exp(1j * np.array([0.3, -1.1, 2.0, 0.7])))
@@ -122,15 +122,19 @@ def dirac_matrix(links, mass, csw=0.0, phases=ANTIPERIODIC):
         matrix -= term(ONE - gamma, link, ahead(sites, mu)) / 2
         matrix -= term(ONE + gamma, ahead(dagger(link), mu, -1), ahead(sites, mu, -1)) / 2
     for mu, nu in itertools.combinations(range(4), 2):
-        # Each leaf is a plaquette, carried along its own edges to the corner that they share.
-        first, leaves = plaquettes(links, mu, nu), 0
-        for path in ((), (mu,), (nu,), (mu, nu)):
-            leaf = first
-            for axis in path:
-                leaf = ahead(dagger(links[..., axis, :, :]) @ leaf @ links[..., axis, :, :], axis, -1)
-            leaves += leaf
+        turns = [(mu, 1), (nu, 1), (mu, -1), (nu, -1)]
+        leaves = sum(_loop(links, turns[start:] + turns[:start]) for start in range(4))
         matrix -= csw / 2 * term(GAMMAS[mu] @ GAMMAS[nu], (leaves - dagger(leaves)) / 8, sites)
     return matrix
+
+
+def _loop(links, steps):
+    """From each site, along these directions and signs."""
+    product = np.eye(links.shape[-1]) + 0 * links[..., 0, :, :]
+    for axis, sign in reversed(steps):
+        link = links[..., axis, :, :]
+        product = link @ ahead(product, axis) if sign > 0 else ahead(dagger(link) @ product, axis, -1)
+    return product
 
 
 def schur_matrix(matrix, extents):

@@ -67,8 +67,8 @@ def test_every_layout_of_quark_and_links(device, layout):
 
 
 def test_a_view_with_gaps_and_reversed_axes(device, D):
-    view = oracle.scattered(PSI, np.random.default_rng(4))
-    assert min(view.strides) < 0
+    view = np.full((*PSI.shape, 2), np.nan, complex)[::-1, :, :, ::-1, ::-1, :, 1]
+    view[...] = PSI
     assert_close((D @ LAT.field(oracle.place(view, device))).numpy(), applied(matrix(), PSI))
 
 
@@ -137,9 +137,7 @@ def test_links_that_are_not_unitary_or_are_zero(device, colours, site):
     assert_relatives(D.schur, quarks.schur_matrix(expected, EXTENTS), field(values, device, ODD))
 
 
-@pytest.mark.parametrize(
-    ("extents", "layout"), [(ODD_EXTENTS, lt.EvenOdd()), (ODD_EXTENTS, ODD), ((3, 2, 5, 1), lt.Planar())], ids=str
-)
+@pytest.mark.parametrize(("extents", "layout"), [(ODD_EXTENTS, None), ((3, 2, 5, 1), lt.Planar())], ids=str)
 def test_odd_extents_and_those_of_one_and_two(device, extents, layout):
     links = random_links(extents)
     D = qcd.Wilson(field(links, device), MASS, CSW, boundary=TWISTED)

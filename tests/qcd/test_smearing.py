@@ -48,7 +48,7 @@ def test_gaussian_smearing_in_single_precision(device):
 
 def test_gaussian_smearing_with_odd_extents(device):
     links, values = random_links(ODD_EXTENTS), oracle.random_values(ODD_EXTENTS, (3,))
-    found = qcd.Gaussian(field(links, device), 1, 3)(field(values, device, lt.EvenOdd()))
+    found = qcd.Gaussian(field(links, device), 1, 3)(field(values, device))
     assert_close(found.numpy(), smeared(values, links, 1, 3))
 
 

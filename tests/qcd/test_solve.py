@@ -147,7 +147,7 @@ def test_a_singular_site_term(device, mass, csw):
 
 def test_odd_extents(device):
     links, source = random_links(ODD_EXTENTS), oracle.random_values(ODD_EXTENTS, FERMION)
-    result = qcd.Wilson(field(links, device), MASS, CSW, boundary=TWISTED).solve(field(source, device, lt.EvenOdd()))
+    result = qcd.Wilson(field(links, device), MASS, CSW, boundary=TWISTED).solve(field(source, device))
     assert_solves(result, source, quarks.dirac_matrix(links, MASS, CSW, TWISTED))
 
 

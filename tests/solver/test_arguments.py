@@ -86,11 +86,11 @@ def test_bad_arguments(device, case):
 @pytest.mark.parametrize("name", ["A", "M"])
 @pytest.mark.parametrize(
     ("image", "error", "cause"),
-    [(B[1:], VALUE, "has shape"), (B + 1j, TYPE, "is complex"), (None, TYPE, "")],
+    [(B[1:], VALUE, r"\(1200,\)"), (B + 1j, TYPE, "result of {} is complex"), (None, TYPE, "result of {}")],
     ids=["short", "complex", "nothing"],
 )
 def test_a_function_with_a_bad_image(device, name, image, error, cause):
-    with pytest.raises(error, match=f"the result of {name}.*{cause}"):
+    with pytest.raises(error, match=cause.format(name)):
         lt.cg(**{"A": same, "b": put(B, device), name: lambda _: moved(image, device)})
 
 

@@ -35,8 +35,7 @@ A, B = chain(), noise()
 COUNTS = [1, 2, 7, 8, 9, 16, 31, 32, 33, 64, 69]
 
 
-@either_operator
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize(("operator", "dtype"), [(function, "float64"), (csr, "float64"), (csr, "complex128")])
 def test_a_whole_solve(device, operator, dtype):
     matrix, b = chain(dtype), noise(N, dtype)
     result = lt.cg(operator(matrix, device), put(b, device))

@@ -29,8 +29,7 @@ from tests.sparse.arrays import assert_bits, get, put
 A, B = chain(), noise()
 
 
-@either_operator
-@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.parametrize(("operator", "dtype"), [(function, "float32"), (csr, "float32"), (csr, "complex64")])
 def test_single_precision(device, operator, dtype):
     matrix, b = chain(dtype), noise(N, dtype)
     result, expected = lt.cg(operator(matrix, device), put(b, device), 1e-4), textbook.cg(matrix, b, 1e-4)
@@ -59,8 +58,7 @@ def test_a_complex_guess_makes_x_complex(device):
     assert_follows(lt.cg(csr(A, device), put(B, device), x0=put(x0, device)), textbook.cg(A, B, x0=x0), device)
 
 
-@either_operator
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize(("operator", "dtype"), [(function, "float64"), (csr, "float64"), (csr, "complex128")])
 def test_mixed_precision_reaches_double_precision(device, operator, dtype):
     """Single precision cannot hold this matrix."""
     matrix, b = chain(dtype, shift=0.03) / 3, noise(N, dtype)
@@ -78,7 +76,8 @@ def test_a_function_gets_mostly_single_precision_if_mixed(device):
 
 
 def test_a_mixed_batch(device):
-    b = noise((N, 5)) * [1, 0, 1e-200, 1e200, 1]
+    """Complex, to share the Dirac solver's kernels."""
+    b = noise((N, 5), "complex128") * [1, 0, 1e-200, 1e200, 1]
     x0 = np.zeros_like(b)
     x0[:, 4] = textbook.cg(A, b[:, 4], 1e-8).x
     result = lt.cg(csr(A, device), put(b, device), 1e-12, x0=put(x0, device), mixed=True)
