@@ -65,6 +65,8 @@ def mesons(
     channels = [pair for text in channel or _CHANNELS for pair in _channels(text)]
     momenta = checked_momenta(tuple(parse_integers(text, "--momentum", True) for text in momentum or ["0,0,0"]), 3, 4)
     position, given = parse_integers(source, "--source"), None if extents is None else parse_extents(extents)
+    if given and len(given) != 4:
+        raise InvalidValueError(f"--extents takes X,Y,Z,T, got {extents!r}")
     chosen = choose_device(device.lower())
 
     if file is None:

@@ -124,6 +124,8 @@ def _checked_weight(weights: Array) -> Array:
         raise InvalidValueError(
             f"a weight must be finite and not negative, and number {row} is {on_host(weights)[row, 0]}"
         )
+    if not reductions.reduce_many([("min", field := plain_field(weights)), ("max", field)])[1]:
+        raise InvalidValueError("the weight is zero everywhere, and so no residual could be measured")
     return weights
 
 

@@ -22,7 +22,7 @@ _MOST_FRUITLESS_RESTARTS = 3
 INTERRUPTED = "the solve was interrupted"
 EXHAUSTED = "it reached the limit on iterations: raise maxiter"
 STAGNATED = "rounding keeps the residual from falling further: raise rtol"
-NOT_FINITE = "a NaN or an infinity came up: look for one in the operator, the preconditioner, b and x0"
+NOT_FINITE = "a NaN or an infinity came up: look for one, or for numbers so large that they overflow, in the input"
 _FAILURES: dict[int, str] = {
     Status.INDEFINITE: "the operator is not positive definite",
     Status.BAD_PRECONDITIONER: "the preconditioner is not positive definite",

@@ -75,12 +75,14 @@ class Iteration:
         problem = self._problem
         sweeps = self._sweeps = Sweeps(problem.device, *self._shape, problem.weight)
         self._use(problem.working_dtype)
-        courses = self._begin(rtol, maxiter, has_guess, norms)
+        courses: list[Course] = []
         try:
+            courses = self._begin(rtol, maxiter, has_guess, norms)
             while self._review(courses):
                 self._iterate(courses, progress)
                 self._renew()
         except KeyboardInterrupt:
+            courses = courses or self._begin(rtol, maxiter, has_guess, norms)
             sweeps.run([self._flush])
             self._renew()
             for course in courses:

@@ -75,6 +75,8 @@ class FieldPart(Part):
             raise InvalidTypeError(f"{name} must be a field or an expression, as b is, got {type(value).__name__}")
         if value.site_shape != self.site:
             raise InvalidValueError(f"{name} has sites of shape {value.site_shape}, and needs {self.site}")
+        if value.lattice and value.lattice != self.lattice:
+            raise InvalidValueError(f"{name} lies on {value.lattice}, and b on {self.lattice}: the lattices differ")
         return value
 
     def write(self, vector: Array, column: int, value: Any) -> None:

@@ -205,7 +205,7 @@ def test_a_file_that_states_no_extents(measured, tmp_path):
         ("missing --mass 0.5", "missing"),
         ("cfg --mass nan", "mass"),
         ("cfg --kappa 0", "kappa"),
-        ("--extents 4,4", "4 dimensions"),
+        ("--extents 4,4", "--extents takes"),
         *(
             (f"cfg --mass 0.5 {options}", cause)
             for options, cause in [

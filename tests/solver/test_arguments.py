@@ -64,6 +64,7 @@ REFUSED = {
     "M is a small matrix": (VALUE, "M has shape", {"M": chain(size=5)}),
     "M is a complex diagonal": (TYPE, "M must be real", {"M": positive() + 0j}),
     "weight is short": (VALUE, "weight has shape", {"weight": positive(5)}),
+    "weight is all zero": (VALUE, "zero everywhere", {"weight": np.zeros(N)}),
     "weight is complex": (TYPE, "weight must be real", {"weight": positive() + 0j}),
     **{
         f"weight is {value}": (VALUE, f"number 7 is {value}", {"weight": np.where(np.arange(N) == 7, value, 1.0)})

@@ -18,7 +18,6 @@ from tests.solver.textbook import (
     N,
     assert_course,
     assert_follows,
-    assert_same_bits,
     badly_scaled,
     chain,
     csr,
@@ -136,8 +135,9 @@ def test_views(device):
     b, x0 = noise((3, 2 * N)).T[::-2], noise((N, 6), seed=1)[:, ::2]
     matrix = csr(A, device)
     found = lt.cg(matrix, oracle.place(b, device), x0=oracle.place(x0, device))
-    assert_same_bits(found, lt.cg(matrix, put(b, device), x0=put(x0, device)), device)
-    assert residual(A, get(found.x, device), b) <= 1e-10
+    x = lt.Lattice([N]).field(found.x).numpy()
+    np.testing.assert_array_equal(x, get(lt.cg(matrix, put(b, device), x0=put(x0, device)).x, device))
+    assert residual(A, x, b) <= 1e-10
 
 
 @pytest.mark.parametrize(
