@@ -64,7 +64,7 @@ def mesons(
     smearing, link_smearing = _number_and_steps(smear, "--smear"), _number_and_steps(ape, "--ape")
     channels = [pair for text in channel or _CHANNELS for pair in _channels(text)]
     momenta = checked_momenta(tuple(parse_integers(text, "--momentum", True) for text in momentum or ["0,0,0"]), 3, 4)
-    position, given = parse_integers(source, "--source"), None if extents is None else parse_extents(extents)
+    position, given = parse_integers(source, "--source", True), None if extents is None else parse_extents(extents)
     if given and len(given) != 4:
         raise InvalidValueError(f"--extents takes X,Y,Z,T, got {extents!r}")
     chosen = choose_device(device.lower())

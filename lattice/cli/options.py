@@ -28,7 +28,9 @@ _PARITIES = {"0": 0, "even": 0, "1": 1, "odd": 1}
 def parse_integers(text: str, option: str, signed: bool = False) -> tuple[int, ...]:
     """Reads 4,4,4,8, and also 4x4x4x8, Grid's 4.4.4.8 and Python's (4, 4, 4, 8)."""
     inner = text.strip().strip("()[]").strip().removesuffix(",")
-    parts = re.split(r"\s*[,xX.]\s*|\s+", inner) if inner else []
+    parts = re.split(r"\s*[,xX]\s*|\s+", inner) if inner else []
+    # Beside other separators, a dot is a decimal point.
+    parts = parts[0].split(".") if len(parts) == 1 else parts
     if not all(re.fullmatch(r"[-+]?" * signed + r"[0-9]{1,18}", part) for part in parts):
         raise InvalidValueError(
             f"{option} takes whole numbers such as {'1,0,-1' if signed else '4,4,4,8'}, got {text!r}"

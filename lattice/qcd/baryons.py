@@ -11,9 +11,9 @@ from lattice.errors import InvalidValueError
 from lattice.fields.expression import Expression, as_expression
 from lattice.fields.functions import einsum
 from lattice.fields.gammas import Gamma, epsilon, spin_matrix
-from lattice.qcd.objects import PROPAGATOR, checked, source_position, time_phase
+from lattice.qcd.hadrons import carried, hadron_sum, source_position
+from lattice.qcd.objects import PROPAGATOR, checked
 from lattice.reduce.slice_call import MomentaLike, Origin
-from lattice.reduce.slice_sum import slice_sum
 
 _CHARGE_CONJUGATION = "gygt"
 _PARITIES = {"positive": 1, "negative": -1}
@@ -143,15 +143,10 @@ def _correlator(
     boundary: str | None,
     reproducible: bool,
 ) -> NDArray[np.complex128]:
-    source = source_position(origin, up, down)
-    sums = slice_sum(site, momenta=momenta, origin=source, reproducible=reproducible)
-    if source[-1]:
-        sums[..., -source[-1] :] *= _BOUNDARIES[boundary] if boundary else _own_phase(up, down)
-    return sums
-
-
-def _own_phase(up: Expression, down: Expression) -> complex:
-    known = [phase for phase in map(time_phase, (up, down)) if phase is not None] or [-1]
-    if cmath.isnan(phase := known[0] ** 2 * known[-1]):
-        raise InvalidValueError("a propagator mixes two boundary conditions in time: say with boundary= which holds")
-    return phase
+    sources = carried(up), carried(down)
+    source, windings = source_position(origin, up, *sources), []
+    for u, d, default in zip(*(own.phases for own in sources), (1, 1, 1, -1), strict=True):
+        windings.append([(u or d or default, 2), (d or u or default, 1)])
+    if boundary and not any(cmath.isnan(phase) for phase, _ in windings[-1]):
+        windings[-1] = [(_BOUNDARIES[boundary], 3)]
+    return hadron_sum(site, windings, source, None, momenta, reproducible)

@@ -3,7 +3,6 @@
 Each is one einsum, so its spin matrices act after the slice sum, and many channels cost little more than one.
 """
 
-import cmath
 import functools
 import itertools
 from collections.abc import Iterable, Sequence
@@ -16,8 +15,9 @@ from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.expression import Expression, as_expression
 from lattice.fields.functions import einsum
 from lattice.fields.gammas import GAMMA_NAMES, Gamma, listed, spin_matrices, spin_matrix
-from lattice.geometry.extents import checked_origin, resolve_axis
-from lattice.qcd.objects import FERMION, PROPAGATOR, checked, source_position, time_phase
+from lattice.geometry.extents import checked_origin
+from lattice.qcd.hadrons import carried, hadron_sum, pair_windings, source_position
+from lattice.qcd.objects import FERMION, PROPAGATOR, checked
 from lattice.reduce.momenta import as_tuples
 from lattice.reduce.slice_call import Axis, MomentaLike, Origin
 from lattice.reduce.slice_sum import slice_sum
@@ -119,14 +119,9 @@ def _two_quark_lines(
     else:
         sinks, sources = _stacked_channels(pairs)
     traces = einsum("ijab,gik,klab,glj->g", backward.conj(), sinks, forward, sources)
-    source = source_position(origin, forward, backward)
-    sums = slice_sum(traces, axis, momenta=momenta, origin=source, reproducible=reproducible).swapaxes(-1, -2)
-    if source[-1] and resolve_axis(axis, len(source)) == len(source) - 1:
-        # Quarks with different boundaries in time leave a phase on the slices that wrap round.
-        there, back = time_phase(forward), time_phase(backward)
-        if there and back and there != back and cmath.isfinite(there / back):
-            sums[..., -source[-1] :] *= there / back
-    return sums
+    quark, antiquark = carried(forward), carried(backward)
+    source = source_position(origin, forward, quark, antiquark)
+    return hadron_sum(traces, pair_windings(quark, antiquark), source, axis, momenta, reproducible).swapaxes(-1, -2)
 
 
 @functools.lru_cache(maxsize=64)

@@ -3,7 +3,6 @@
 A heavy quark's propagator falls by more than any tolerance across the lattice, and CG leaves its far end as noise.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from lattice.fields.field import Field
 from lattice.fields.functions import where
-from lattice.geometry.layouts import Lexicographic
+from lattice.qcd.sections import along
 from lattice.reduce.slice_sum import slice_sum
 
 # Below this, rounding is no longer relative.
@@ -34,6 +33,4 @@ class LooseSlices(NamedTuple):
 
     def keep_alone(self, residual: Field) -> None:
         """The other slices' residual is far larger, and does these no harm."""
-        lattice, marks = residual.lattice, residual._array.device.upload(self.which.astype(np.int64))
-        repeated = replace(marks, shape=lattice.extents[::-1], strides=(*marks.strides, 0, 0, 0))
-        residual.assign(where(Field(lattice, repeated, Lexicographic()), residual, 0))
+        residual.assign(where(along(residual, 3, self.which.astype(np.int64)), residual, 0))

@@ -18,7 +18,7 @@ from lattice.qcd.blocks import EVEN, ODD, Chain, ChainInSolver, all_columns, fer
 from lattice.qcd.distant import LooseSlices
 from lattice.reduce import whole
 from lattice.runtime.array import Array
-from lattice.solver.course import INTERRUPTED, STAGNATED, Course
+from lattice.solver.course import EXHAUSTED, INTERRUPTED, STAGNATED, Course
 from lattice.solver.iteration import Iteration, Problem
 from lattice.solver.progress import Progress
 from lattice.solver.solution import Outcome, was_interrupted
@@ -29,6 +29,10 @@ _DOUBLE = np.dtype(np.complex128)
 _MARGINS = (0.98, 0.5, 0.25)
 # Enough to follow a propagator down to the smallest doubles.
 _DEEPEST_DISTANT_PASS, _MOST_DISTANT_PASSES = 1e-10, 64
+_DISTANT_FAILURES = {
+    EXHAUSTED: f"distant time slices were still less accurate than slice_rtol when {EXHAUSTED}",
+    STAGNATED: "rounding keeps distant time slices from becoming as accurate as slice_rtol: raise that",
+}
 
 
 class Options(NamedTuple):
@@ -86,6 +90,7 @@ class _Batch:
         lacking = [not history[-1] <= options.rtol for history in self._histories]
         if options.slice_rtol < math.inf and not any(lacking):
             lacking = self._refine_distant_slices(sizes, options, progress)
+            self._failures = [_DISTANT_FAILURES.get(own, own) for own in self._failures]
         return [
             Outcome(np.array(history), failure if lacks or failure == INTERRUPTED else None)
             for history, failure, lacks in zip(self._histories, self._failures, lacking, strict=True)

@@ -1,7 +1,7 @@
 """Checks that an operand is the QCD object that a call needs."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lattice.errors import InvalidTypeError, InvalidValueError
@@ -10,8 +10,6 @@ from lattice.fields.field import Field
 from lattice.fields.form import EVERYWHERE, common_place
 from lattice.fields.lattice import Lattice
 from lattice.fields.operands import checked_scale
-from lattice.fields.provenance import Source, merged, source_of
-from lattice.geometry.extents import checked_origin
 
 
 class Kind(NamedTuple):
@@ -78,25 +76,6 @@ def checked_real(value: Any, name: str) -> float:
     if not isinstance(number, float) or not math.isfinite(number):
         raise InvalidValueError(f"{name} must be real and finite, got {value}")
     return number
-
-
-def source_position(origin: Iterable[int] | None, *propagators: Expression) -> tuple[int, ...]:
-    """The site that a hadron's times and phases count from: by default the one that the propagators carry, or 0."""
-    extents = lattice_of(propagators[0], "the propagator").extents
-    if origin is not None:
-        return checked_origin(origin, extents)
-    position = (merged(map(source_of, propagators)) or Source()).position
-    if position is not None and len(position) != len(extents):
-        raise InvalidValueError(
-            "the propagators have their sources at different sites, or were shifted since they were solved: "
-            "say with origin= which site the times and phases count from"
-        )
-    return position or (0,) * len(extents)
-
-
-def time_phase(propagator: Expression) -> complex | None:
-    """What its quark gains round the lattice in time: None if that is unknown, and NaN for a mixture."""
-    return (source_of(propagator) or Source()).time_phase
 
 
 def _checked_one(kind: Kind, name: str, value: Any) -> tuple[Lattice, int]:

@@ -10,6 +10,7 @@ from lattice.errors import InvalidValueError
 from lattice.fields.expression import Expression
 from lattice.fields.field import Field, computed, viewed
 from lattice.fields.kernel import Kernel, kernel
+from lattice.fields.provenance import Source, merged
 from lattice.fields.targets import natural_layout
 from lattice.qcd.links import apply_boundary, checked_boundary, checked_links, staples, stored_links
 from lattice.qcd.objects import COLOUR_VECTOR, FERMION, GAUGE_FIELD, PROPAGATOR, checked_quark, checked_real
@@ -18,7 +19,7 @@ from lattice.reduce import whole
 from lattice.runtime.cpu import CPU
 from lattice.sparse.operands import checked_integer
 
-_MOST_STEPS, _MOST_SWEEPS = 100_000, 2000
+_MOST_STEPS, _MOST_SWEEPS, _WIDEST = 100_000, 2000, 1000
 # The change of an entry in a sweep, once a projection has converged.
 _SETTLED = 1e-14
 _DOUBLE = np.dtype(np.complex128)
@@ -56,7 +57,10 @@ class Gaussian:
         self, U: Expression, width: float, steps: int, *, boundary: str | Iterable[complex] = "periodic"
     ) -> None:
         self._width, self._steps = checked_real(width, "width"), checked_integer(steps, "steps", 1, _MOST_STEPS)
+        if not 0 <= self._width <= _WIDEST:
+            raise InvalidValueError(f"width must lie between 0 and {_WIDEST}, got {width}")
         phases = checked_boundary(boundary)
+        self._boundary = Source.with_boundary(phases[:3])
         self._stencil = Stencil(stored_links(U), gammas=False)
         self._dtype = np.result_type(U.dtype, np.complex64)
         apply_boundary(self._stencil.links, phases[:3])
@@ -70,7 +74,7 @@ class Gaussian:
         buffers = [blank_like(source, source.layout, _DOUBLE, kind.indices) for _ in range(min(self._steps, 2))]
         for target in itertools.islice(itertools.cycle(buffers), self._steps):
             device.run([self._stencil.job(target, source, hop, source, 1 - 6 * hop)], [source._array])
-            target._array.source, source = source._array.source, target
+            target._array.source, source = merged([source._array.source, self._boundary]), target
         dtype = np.result_type(self._dtype, psi.dtype)
         return (
             source

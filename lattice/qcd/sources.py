@@ -14,8 +14,9 @@ from lattice.fields.gammas import Gamma, spin_matrix
 from lattice.fields.lattice import Lattice
 from lattice.fields.provenance import Source
 from lattice.geometry.extents import checked_origin
-from lattice.qcd.links import checked_links
-from lattice.qcd.objects import PROPAGATOR, checked, source_position
+from lattice.qcd.hadrons import carried, pair_windings, source_position, untwisted
+from lattice.qcd.links import checked_boundary, checked_links
+from lattice.qcd.objects import PROPAGATOR, checked
 from lattice.reduce.momenta import as_tuples, checked_momenta
 from lattice.sparse.operands import checked_integer
 
@@ -54,15 +55,23 @@ def sequential_source(
     gamma: Gamma = "g5",
     momentum: Iterable[int] = (0, 0, 0),
     origin: Iterable[int] | None = None,
+    *,
+    boundary: str | Iterable[complex] | None = None,
 ) -> Field:
-    """exp(+2 pi i n.(x - origin) / L) gamma S(x) on the lattice's time slice `t`. The origin is that of `S`."""
+    """exp(+2 pi i n.(x - origin) / L) gamma S(x) on the lattice's time slice `t`. The origin is that of `S`.
+
+    `boundary` is that of the operator which will solve for it, if that is not the one of `S`.
+    """
     lattice, _ = checked(PROPAGATOR, ("S", S))
     if lattice.ndim != 4:
         raise InvalidValueError(f"a source needs 4 dimensions, and S has {lattice.ndim}")
-    site = source_position(origin, S)
+    spectator, time = carried(S), _checked_time(t, lattice)
+    site = source_position(origin, S, spectator)
+    quark = spectator if boundary is None else Source.with_boundary(checked_boundary(boundary))
     values = einsum("ik,kjab,->ijab", spin_matrix(gamma), S, _wave(lattice, momentum, site), indices="sscc")
-    source = where(lattice.coordinate(3) == _checked_time(t, lattice), values, 0).eval()
-    source._array.source = Source(site)
+    values, phase = untwisted(values, pair_windings(spectator, quark), site, 3, time < site[3])
+    source = where(lattice.coordinate(3) == time, values if phase == 1 else phase * values, 0).eval()
+    source._array.source = quark._replace(position=site)
     return source
 
 

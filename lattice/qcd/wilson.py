@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.expression import Expression
 from lattice.fields.field import Field, viewed
 from lattice.fields.lattice import Lattice
-from lattice.fields.provenance import Source, source_of
+from lattice.fields.provenance import Source, merged, source_of
 from lattice.fields.targets import layout_of_all_sites
 from lattice.qcd.action import Action
 from lattice.qcd.blocks import ODD, Chain, ChainInSolver, fermion_part
@@ -43,6 +43,7 @@ class DiracOperator(FieldOperator):
         self._chain, self._action = chain, chain.action
         # That of the links it was given.
         self.dtype = dtype
+        self._quark = Source.with_boundary(chain.action.phases)
 
     @property
     def lattice(self) -> Lattice:
@@ -79,13 +80,16 @@ class DiracOperator(FieldOperator):
             result = blank_like(source, source.layout, np.result_type(self.dtype, source.dtype), kind.indices)
         spares = [blank_like(source, own if chain.reduced else source.layout, _DOUBLE) for own in chain.spare_layouts]
         action.device.run(chain.jobs(result, source, spares), (source._array, result._array))
-        result._array.source = source._array.source
+        result._array.source = merged([source._array.source, self._quark])
         return result.to(layout=wanted) if out is None else out if result is out else out.assign(result)
 
     def __call__(self, psi: Expression) -> Field:
         return self.apply(psi)
 
     __matmul__ = __call__
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidTypeError("a Dirac operator is not pickled or copied: pickle U, and make the operator again")
 
     def check_is_hermitian(self, name: str) -> None:
         if len(self._chain.daggers) == 1:
@@ -197,9 +201,8 @@ class Wilson(DiracOperator):
         for own, guess in zip(x, guesses, strict=False):
             own.assign(guess)
         outcomes = invert(action, _columns(x), _columns(sources), x0 is not None, options)
-        phase = action.phases[-1] / abs(action.phases[-1]) if action.phases[-1] else 1
         for own, source in zip(x, sources, strict=True):
-            own._array.source = (source_of(source) or Source())._replace(time_phase=phase)
+            own._array.source = merged([source_of(source), self._quark])
         return concluded(x if is_list else x[0], outcomes, is_list or len(outcomes) > 1, options.rtol)
 
     def propagator(

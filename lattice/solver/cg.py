@@ -1,6 +1,7 @@
 """lt.cg"""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from lattice.reduce.choices import checked_flag
 from lattice.runtime.array import Array
 from lattice.solver.course import INTERRUPTED
 from lattice.solver.iteration import Iteration, Operator, Problem
-from lattice.solver.operators import FieldOperator, Function, Matrix, matrix_of
+from lattice.solver.operators import Dense, FieldOperator, Function, Matrix, check_fits, is_matrix, matrix_of
 from lattice.solver.parts import FieldPart
 from lattice.solver.progress import Progress
 from lattice.solver.solution import Outcome, Solution, checked_limits, concluded, was_interrupted
@@ -22,6 +23,9 @@ from lattice.sparse.arrays import FLOAT64, on_host
 from lattice.sparse.checks import first_true
 from lattice.sparse.home import Home
 from lattice.sparse.storage import Compressed
+
+# Weighted norms then neither overflow nor vanish.
+_WEIGHTS = (1e-100, 1e100)
 
 
 def cg(
@@ -47,7 +51,9 @@ def cg(
     """
     mixed, whole = checked_flag(mixed, "mixed"), checked_flag(whole, "whole")
     matrix = matrix_of(A)
-    systems = Systems(b, matrix.home if matrix else None)
+    if not matrix and is_matrix(A) and not callable(A):
+        A = Dense(A, "A")
+    systems = Systems(b, (matrix or A).home if matrix or isinstance(A, Dense) else None, is_matrix(A))
     rtol, maxiter = checked_limits(rtol, maxiter, systems.rows)
     guesses = None if x0 is None else systems.read(x0, "x0")
     if guesses is not None and len(guesses) != len(systems.values):
@@ -60,7 +66,8 @@ def cg(
     device = systems.parts[0].home.device
     problem = Problem(device, systems.rows, dtype, operator, preconditioner, diagonal, weights, mixed)
 
-    results, outcomes, count = Results(systems, dtype), list[Outcome](), len(systems.values)
+    results = Results(systems, dtype, A._quark if isinstance(A, FieldOperator) else None)
+    outcomes, count = list[Outcome](), len(systems.values)
     has_function = isinstance(operator, Function) or isinstance(preconditioner, Function)
     with Progress(count, rtol, checked_flag(progress, "progress")) as bar:
         while (first := len(outcomes)) < count:
@@ -89,10 +96,11 @@ def _operator(given: Any, name: str, systems: Systems, whole: bool) -> Operator:
         if is_one_field and isinstance(parts[0], FieldPart) and (own := given.within_solver(parts[0])):
             parts[0], operator = own
             return operator
+    if is_matrix(given):
+        check_fits(tuple(given.shape), name, parts, whole)
+        given = given if callable(given) else Dense(given, name)
     if callable(given):
         return Function(given, name, parts, whole)
-    if len(getattr(given, "shape", ())) == 2 and hasattr(given, "__matmul__"):
-        return Function(given.__matmul__, name, parts, whole)
     raise InvalidTypeError(f"{name} must be a matrix or a function, got {type(given).__name__}")
 
 
@@ -114,28 +122,27 @@ def _preconditioner(
         return _operator(own or M, "M", systems, whole), None, None
     else:
         diagonal, culprit = systems.real_for_each_row(M, "M"), "the preconditioner is not positive definite: it"
-    if (row := _first_outside(diagonal, math.ulp(0))) is None:
+    if (row := _first_outside(diagonal, math.ulp(0), sys.float_info.max)) is None:
         return None, diagonal, None
     return None, None, f"{culprit} is zero, negative or not finite in row {row}"
 
 
 def _checked_weight(weights: Array) -> Array:
-    if (row := _first_outside(weights, 0)) is not None:
+    if (row := _first_outside(weights, *_WEIGHTS)) is not None:
         raise InvalidValueError(
-            f"a weight must be finite and not negative, and number {row} is {on_host(weights)[row, 0]}"
+            f"a weight must be positive, from {_WEIGHTS[0]} to {_WEIGHTS[1]}, "
+            f"and number {row} is {on_host(weights)[row, 0]}"
         )
-    if not reductions.reduce_many([("min", field := plain_field(weights)), ("max", field)])[1]:
-        raise InvalidValueError("the weight is zero everywhere, and so no residual could be measured")
     return weights
 
 
-def _first_outside(values: Array, least: float) -> int | None:
+def _first_outside(values: Array, least: float, most: float) -> int | None:
     field = plain_field(values)
     low, high = reductions.reduce_many([("min", field), ("max", field)])
-    if least <= low and high < math.inf:
+    if least <= low and high <= most:
         return None
     found = on_host(values)
-    return first_true(~(np.isfinite(found) & (found >= least)))
+    return first_true(~((least <= found) & (found <= most)))
 
 
 def _dtype(A: Any, values: list[list[Any]], M: Any, guesses: list[list[Any]] | None) -> np.dtype[Any]:

@@ -6,8 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from lattice.errors import InvalidTypeError, InvalidValueError
+from lattice.fields.expression import Expression
 from lattice.fields.form import common_device
+from lattice.fields.provenance import Source
 from lattice.runtime.array import Array
 from lattice.solver import tuning
 from lattice.solver.iteration import SINGLE, Operator
@@ -16,6 +20,7 @@ from lattice.solver.state import Role
 from lattice.solver.sweeps import Step, Sweeps
 from lattice.sparse.arrays import copied, reshaped
 from lattice.sparse.csr import CSR
+from lattice.sparse.home import gathered
 from lattice.sparse.storage import Compressed
 
 
@@ -23,6 +28,8 @@ class FieldOperator(ABC):
     """A function of fields that can also run within the solver's graph, on many systems at once."""
 
     dtype: Any
+    # What its images and solutions carry.
+    _quark: Source
 
     @abstractmethod
     def check_is_hermitian(self, name: str) -> None: ...
@@ -46,13 +53,7 @@ class Matrix:
     """Applied to each component."""
 
     def __init__(self, matrix: Compressed, name: str, parts: Sequence[Part], whole: bool) -> None:
-        if whole:
-            raise InvalidValueError(f"whole=True is for functions, and {name} is a matrix: join b into one vector")
-        if matrix.shape[0] != matrix.shape[1]:
-            raise InvalidValueError(f"{name} must be square, got shape {matrix.shape}")
-        for part in parts:
-            if part.shape != matrix.shape[:1]:
-                raise InvalidValueError(f"{name} has shape {matrix.shape}, and a vector of b has shape {part.shape}")
+        check_fits(matrix.shape, name, parts, whole)
         common_device([matrix.home.device, parts[0].home.device])
         matrix.check_structure()
         self._matrix, self._components = matrix, len(parts)
@@ -98,6 +99,37 @@ class Matrix:
             steps += replay.bound(sweeps.workspace, own, used)
             sweeps.arrays.update(replay.arrays, used)
         return steps
+
+
+class Dense:
+    """A dense matrix of an array library, as a function."""
+
+    def __init__(self, matrix: Any, name: str) -> None:
+        self.home, (array,) = gathered({name: matrix})
+        self.shape, self.dtype = array.shape, array.dtype
+        self._matrix: Any = np.asarray(matrix) if self.home.library == "numpy" else matrix
+
+    def __call__(self, x: Any) -> Any:
+        if self.home.library != "torch":
+            return self._matrix @ x
+        # PyTorch's product promotes nothing.
+        dtype = sys.modules["torch"].promote_types(self._matrix.dtype, x.dtype)
+        return self._matrix.to(dtype) @ x.to(dtype)
+
+
+def is_matrix(value: Any) -> bool:
+    """Sparse, dense or a LinearOperator."""
+    return not isinstance(value, Expression) and len(getattr(value, "shape", ())) == 2
+
+
+def check_fits(shape: tuple[int, ...], name: str, parts: Sequence[Part], whole: bool) -> None:
+    if whole:
+        raise InvalidValueError(f"whole=True is for functions, and {name} is a matrix: join b into one vector")
+    if shape[0] != shape[1]:
+        raise InvalidValueError(f"{name} must be square, got shape {shape}")
+    for part in parts:
+        if part.shape != shape[:1]:
+            raise InvalidValueError(f"{name} has shape {shape}, and a vector of b has shape {part.shape}")
 
 
 class Function:

@@ -8,6 +8,7 @@ import numpy as np
 from lattice.errors import InvalidTypeError, InvalidValueError
 from lattice.fields.expression import Expression
 from lattice.fields.field import Field
+from lattice.fields.provenance import Source, merged, source_of
 from lattice.runtime.array import Array
 from lattice.solver.parts import FieldPart, Part, part_for
 from lattice.sparse.arrays import FLOAT64, copy_into
@@ -17,7 +18,7 @@ from lattice.sparse.home import Home
 class Systems:
     """A list is a batch, and so are the columns of an array beside a matrix. A tuple holds one system's components."""
 
-    def __init__(self, b: Any, matrix_home: Home | None) -> None:
+    def __init__(self, b: Any, matrix_home: Home | None, has_matrix: bool) -> None:
         self.is_list = isinstance(b, list) and not (b and all(map(_is_number, b)))
         if self.is_list and not b:
             raise InvalidValueError("b is an empty list, so there is nothing to solve")
@@ -28,10 +29,10 @@ class Systems:
         self.parts: list[Part] = []
         for value in first if self.is_tuple else [first]:
             beside = self.parts[0].home if self.parts else matrix_home
-            self.parts.append(part_for(value, "b", self.rows, beside, as_array=matrix_home is not None))
+            self.parts.append(part_for(value, "b", self.rows, beside, as_array=has_matrix))
         # The part that all of a two-dimensional b would be.
         self.block: Part | None = None
-        if matrix_home and not (self.is_list or self.is_tuple) and len(self.parts[0].shape) == 2:
+        if has_matrix and not (self.is_list or self.is_tuple) and len(self.parts[0].shape) == 2:
             self.block = block = self.parts[0]
             self.parts = [Part(block.home, block.shape[:1], (1,), 0)]
         self.values = self.read(b, "b")
@@ -94,8 +95,8 @@ class Systems:
 class Results:
     """Collects the solutions, to give them as b was given."""
 
-    def __init__(self, systems: Systems, dtype: np.dtype[Any]) -> None:
-        self._systems, self._found = systems, list[Any]()
+    def __init__(self, systems: Systems, dtype: np.dtype[Any], quark: Source | None) -> None:
+        self._systems, self._quark, self._found = systems, quark, list[Any]()
         self._block = systems.block.home.empty(systems.block.shape, dtype) if systems.block else None
 
     def take(self, x: Array) -> None:
@@ -104,6 +105,9 @@ class Results:
             copy_into(self._block.part(np.s_[:, first : first + count]), x)
         for column in range(count):
             own = () if self._block else tuple(part.copy(x, column) for part in systems.parts)
+            for field, b in zip(own, systems.values[first + column], strict=False):
+                if isinstance(b, Expression) and isinstance(field, Field):
+                    field._array.source = merged([source_of(b), self._quark])
             self._found.append(own if systems.is_tuple or self._block else own[0])
 
     def arranged(self) -> Any:

@@ -205,6 +205,7 @@ def test_a_file_that_states_no_extents(measured, tmp_path):
         ("missing --mass 0.5", "missing"),
         ("cfg --mass nan", "mass"),
         ("cfg --kappa 0", "kappa"),
+        ("--momentum 0.5,0", "whole numbers"),
         ("--extents 4,4", "--extents takes"),
         *(
             (f"cfg --mass 0.5 {options}", cause)

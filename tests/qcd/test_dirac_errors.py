@@ -1,5 +1,7 @@
 """Bad input to the Dirac operator, its sources and smearing. None of it gets as far as a kernel of its own."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,7 @@ U, PSI, S = qcd.unit_gauge(LAT), LAT.zeros(FERMION), LAT.zeros(PROPAGATOR)
         (lambda: qcd.momentum_source(U, (1, 0)), "moment"),
         (lambda: qcd.sequential_source(PSI, 1), "propagator"),
         (lambda: qcd.Gaussian(U, 1, 0), "steps must lie"),
+        (lambda: qcd.Gaussian(U, 1e200, 2), "width must lie"),
         (lambda: qcd.Gaussian(U, 1, 2)(U), "psi must be"),
         (lambda: qcd.ape_smear(U, 2.5, sweeps=0), "sweeps must lie"),
     ],
@@ -51,6 +54,7 @@ def test_bad_parameters(call, message):
         (lambda D: D.schur @ PSI, "odd sites alone"),
         (lambda D: D.normal.normal, "already"),
         (lambda D: lt.cg(D, PSI), "Hermitian"),
+        (pickle.dumps, "pickle U"),
         (lambda D: D.solve([]), "empty"),
         (lambda D: D.solve(PSI, x0=S), "x0"),
         (lambda D: D.solve(PSI, -1), "rtol"),

@@ -172,6 +172,14 @@ def test_the_far_slices_of_a_heavy_quark(device, mass, slice_rtol):
     assert errors[0].max() < 10 * (slice_rtol or 1e-6) and errors[1].max() > 0.1
 
 
+def test_distant_slices_that_stay_inaccurate_are_named(device):
+    links = random_links(LONG)
+    D, b = qcd.Wilson(field(links, device), 3), field(quarks.point_source(links)[..., 0, :, 0], device)
+    for options in ({"slice_rtol": 1e-20}, {"maxiter": D.solve(b, slice_rtol=math.inf).iterations + 1}):
+        with pytest.raises(lt.ConvergenceError, match=r"distant time slices .* slice_rtol"):
+            D.solve(b, **options)
+
+
 def test_maxiter(device, D):
     with pytest.raises(lt.ConvergenceError, match="maxiter") as caught:
         D.solve(field(B, device), maxiter=5)

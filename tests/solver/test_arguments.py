@@ -64,11 +64,10 @@ REFUSED = {
     "M is a small matrix": (VALUE, "M has shape", {"M": chain(size=5)}),
     "M is a complex diagonal": (TYPE, "M must be real", {"M": positive() + 0j}),
     "weight is short": (VALUE, "weight has shape", {"weight": positive(5)}),
-    "weight is all zero": (VALUE, "zero everywhere", {"weight": np.zeros(N)}),
     "weight is complex": (TYPE, "weight must be real", {"weight": positive() + 0j}),
     **{
         f"weight is {value}": (VALUE, f"number 7 is {value}", {"weight": np.where(np.arange(N) == 7, value, 1.0)})
-        for value in (-1.0, np.nan, np.inf)
+        for value in (-1.0, 0.0, 1e-320, np.nan, np.inf)
     },
     "weight lacks a component": (VALUE, "weight has 1 components", {"b": (B, B), "weight": (positive(),)}),
     "whole with a matrix": (VALUE, "whole=True is for functions", {"b": (B, B), "whole": True}),

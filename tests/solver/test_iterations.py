@@ -12,7 +12,6 @@ from lattice.solver import tuning
 from tests.solver import textbook
 from tests.solver.textbook import (
     N,
-    assert_course,
     assert_follows,
     assert_same_bits,
     assert_solves,
@@ -120,12 +119,6 @@ def test_a_weight(device, has_M):
         csr(matrix, device), put(b, device), M=function(M, device) if has_M else None, weight=put(weight, device)
     )
     assert_follows(result, textbook.cg(matrix, b, M=M, weight=weight), device)
-
-
-def test_rows_of_zero_weight_do_not_count(device):
-    weight, matrix = np.repeat([1.0, 0.0], N), scipy.sparse.block_diag([A, -A])
-    result = lt.cg(csr(matrix, device), put(np.tile(B, 2), device), weight=put(weight, device))
-    assert_course(get(result.x, device)[:N], result.iterations, result.history, textbook.cg(A, B))
 
 
 def test_the_residual_is_not_the_estimate(device):

@@ -231,3 +231,22 @@ def test_random_systems(device, seed):
     true = np.linalg.norm(b - matrix @ get(result.x, device), axis=0) / np.linalg.norm(b, axis=0)
     assert np.all(result.residual <= rtol)
     np.testing.assert_allclose(result.residual, true, rtol=1e-6, atol=1e-15)
+
+
+@pytest.mark.parametrize("kind", [np.array, scipy.sparse.linalg.aslinearoperator])
+def test_the_columns_of_b_are_a_batch_for_any_matrix(kind):
+    b = noise((N, 2)) * [1, 1e-14]
+    result = lt.cg(kind(A.toarray()), b, M=np.linalg.inv(A.toarray() + np.eye(N)))
+    assert all(residual(A, result.x[:, n], b[:, n]) <= 1e-10 for n in range(2))
+    assert result.iterations.shape == (2,)
+
+
+def test_a_dense_tensor_in_mixed_precision():
+    torch = pytest.importorskip("torch")
+    b = noise(N)
+    assert residual(A, lt.cg(torch.tensor(A.toarray()), torch.tensor(b), mixed=True).x.numpy(), b) <= 1e-10
+
+
+def test_a_dense_matrix_of_another_size():
+    with pytest.raises(lt.LatticeError, match=r"A has shape \(3, 3\)"):
+        lt.cg(np.eye(3), noise(N))
