@@ -19,7 +19,7 @@ from lattice.sparse.radix import Key, sort_indices, sort_pairs
 from lattice.sparse.row_tiles import RowTiles
 from lattice.sparse.rows import Chosen
 from lattice.sparse.scans import find_runs, scan_into
-from lattice.sparse.scatter import put_constant
+from lattice.sparse.scatter import _Tally, put_constant
 from lattice.sparse.storage import Compressed
 
 
@@ -64,7 +64,11 @@ def sparse_programs() -> dict[Program, str]:
     pointers_into(long, long)
     put_constant(array("complex128", 1000, 3), long, np.zeros((), complex))
     row_numbers(home, long, 1000, long)
+    _Tally(Indices(short, "", 1, "")).add(short, short)
+    _Tally(Indices(long, "", 1, "")).add(array("int64", 1000, 3), array("int64", 1000, 3))
     for index, name in ((short, "float64"), (long, "complex128")):
         block = Compressed(home, index, index, array(name), (999, 999))
+        vars(block).update(longest_row=1)
+        block.product_replay(array(name), array(name))
         Chosen(home, block, block, index).copy(1, index)
     return launched_programs(gpu)

@@ -33,6 +33,8 @@ _pack = struct.Struct("6Q2q3d").pack
 # Of a quark's site, by its rank: the axes of spin and colour, and of the column's two indices. The solver's has rank 3.
 _QUARK_AXES = {1: (None, 0, None, None), 2: (0, 1, None, None), 3: (0, 1, 2, None), 4: (0, 2, 3, 1)}
 _NARROW_LIMIT = 2**31
+# Of a thread's number: its extent, its place in the template's `Point`, and its weight there.
+_Digit = tuple[int, int, int]
 
 
 class Stencil(NamedTuple):
@@ -137,18 +139,27 @@ def plan_stencil(storages: tuple[Any, ...], has_gammas: bool, vector_bytes: int 
     spins, colours, *columns = (1 if axis is None else out.site[axis] for axis in _QUARK_AXES[len(out.site)])
     one_parity = out.only_parity is not None
     extents = [out.extents[0] // (1 + one_parity), *out.extents[1:], *columns]
-    shape, lanes = tuning.SHAPES[links.dtype.itemsize, max(columns) > 1], 1
+    names = "out", "source", "own", "links", "clover"
+    accesses = {name: own and _Access.of(own, n < 3) for n, (name, own) in enumerate(zip(names, storages, strict=True))}
+    steps = [abs(step) for step in accesses["source"].axes]
+    columns_are_near = max(columns) > 1 and max(steps[4:]) < steps[0]
     if vector_bytes is None:
-        digits = _tiled(extents, shape.tile, source.site_bytes + links.site_bytes * (1 + one_parity))
+        shape = _gpu_shape(columns[0] if columns_are_near else 0, links.dtype.char == "F", has_gammas)
+        lanes, is_split = shape.lanes, shape.split
+        sites, others = _tiled(extents, shape.tile, source.site_bytes + links.site_bytes * (1 + one_parity))
     else:
+        shape, is_split, columns_are_near = tuning.SMEARING_ONE, False, True
         lanes = math.gcd(columns[0], min(vector_bytes, 32) // (links.dtype.itemsize // 2))
-        digits = [(columns[0] // lanes, 4, lanes), (columns[1], 5, 1), *((extents[n], n, 1) for n in range(4))]
-    items, names = math.prod(extents) // lanes, ("out", "source", "own", "links", "clover")
+        sites, others = [(extents[n], n, 1) for n in range(4)], []
+    by_column = [(columns[0] // lanes, 4, lanes), (columns[1], 5, 1)]
+    digits = [(1 + is_split, 6, 1), *(by_column + sites if columns_are_near else sites + by_column), *others]
+    items = math.prod(extent for extent, _, _ in digits)
     reach = max(abs(bound) // own.dtype.itemsize for own in storages if own for bound in own.byte_bounds)
     variant = Variant(
-        **{name: own and _Access.of(own, n < 3) for n, (name, own) in enumerate(zip(names, storages, strict=True))},
+        **accesses,
         extents=out.extents,
-        spins=spins,
+        spins=spins // (1 + is_split),
+        split=is_split,
         colours=colours,
         gammas=_gamma_rows() if has_gammas else None,
         one_parity=one_parity,
@@ -163,8 +174,15 @@ def plan_stencil(storages: tuple[Any, ...], has_gammas: bool, vector_bytes: int 
     return Launch(program, b"", ceil_div(items, shape.threads), shape.threads)
 
 
-def _tiled(extents: list[int], most: tuple[int, ...], site_bytes: int) -> list[tuple[int, int, int]]:
-    """The digits of a thread's number, fastest first, each as its extent, its dimension and its weight there."""
+def _gpu_shape(near_columns: int, is_single: bool, has_gammas: bool) -> tuning.StencilShape:
+    if not near_columns:
+        return tuning.ONE[is_single] if has_gammas else tuning.SMEARING_ONE
+    # Only the solver's own vectors meet single-precision links, and their pairs of columns are aligned.
+    return tuning.PAIRS if is_single and not near_columns % 2 else tuning.MANY[is_single]
+
+
+def _tiled(extents: list[int], most: tuple[int, ...], site_bytes: int) -> tuple[list[_Digit], list[_Digit]]:
+    """The digits within a tile and those beyond it, fastest first."""
     tile = [max(_divisors(extent, limit)) for extent, limit in zip(extents, most, strict=False)]
     X, Y, Z, T = [extent // size for extent, size in zip(extents, tile, strict=False)]
     room = tuning.SLICE_BYTES // (site_bytes * extents[0] * tile[1] * tile[2])
@@ -176,9 +194,9 @@ def _tiled(extents: list[int], most: tuple[int, ...], site_bytes: int) -> list[t
         )
 
     y, z = min(((y, z) for y in _divisors(Y, room) for z in _divisors(Z, room // y)), key=faces)
-    inner = [(extents[4], 4, 1), (extents[5], 5, 1), *((size, n, 1) for n, size in enumerate(tile))]
+    inner = [(size, n, 1) for n, size in enumerate(tile)]
     patch = [(count, n, tile[n]) for n, count in enumerate((X, y, z, T))]
-    return [*inner, *patch, (Y // y, 1, y * tile[1]), (Z // z, 2, z * tile[2])]
+    return inner, [*patch, (Y // y, 1, y * tile[1]), (Z // z, 2, z * tile[2])]
 
 
 def _divisors(number: int, most: int) -> list[int]:

@@ -9,14 +9,16 @@ class StencilShape(NamedTuple):
     resident: int
     # The most stored sites along x, y, z and t that neighbouring threads take, and so share in the L1 cache.
     tile: tuple[int, int, int, int]
+    # The adjacent columns that a thread takes, which share its loads of links.
+    lanes: int = 1
+    # Two threads share a site's spins, so that twice as many fit.
+    split: bool = False
 
 
-# By the bytes of a complex number, and whether there are several columns.
-SHAPES = {
-    (16, False): StencilShape(128, 3, (16, 2, 2, 2)),
-    (8, False): StencilShape(256, 2, (16, 4, 2, 2)),
-    (16, True): StencilShape(192, 2, (2, 2, 2, 2)),
-    (8, True): StencilShape(384, 2, (2, 4, 2, 2)),
-}
+# In double precision, then single. ONE is also for columns that lie far apart, which are taken in turn.
+ONE = StencilShape(256, 2, (16, 2, 2, 2), split=True), StencilShape(256, 2, (16, 4, 2, 2))
+MANY = StencilShape(384, 1, (4, 2, 2, 2)), StencilShape(192, 3, (4, 2, 2, 1))
+PAIRS = StencilShape(192, 2, (4, 2, 2, 2), lanes=2)
+SMEARING_ONE = StencilShape(128, 3, (16, 2, 2, 2))
 # Time is walked through for a part of space so small that one of its slices is at most this, and stays in L2.
 SLICE_BYTES = 6 << 20

@@ -22,6 +22,7 @@ from lattice.sparse.arrays import copied, reshaped
 from lattice.sparse.csr import CSR
 from lattice.sparse.home import gathered
 from lattice.sparse.storage import Compressed
+from lattice.sparse.tuning import ENTRIES_AT_ONCE
 
 
 class FieldOperator(ABC):
@@ -60,7 +61,8 @@ class Matrix:
 
     def steps(self, sweeps: Sweeps, out: Array, source: Array, role: Role) -> Sequence[Step]:
         matrix, length = self._matrix, self._matrix.shape[0]
-        if sweeps.device.cuda and not self._suits_threads(sweeps.columns):
+        is_few = self._components <= tuning.MOST_FUSED_COMPONENTS
+        if sweeps.device.cuda and not (is_few and matrix.suits_threads(sweeps.columns)):
             return [*self._in_tiles(sweeps, out, source), *sweeps.inner(out, source, role)]
         is_single = source.dtype.char in "fF" and role != Role.PRECONDITIONER
         is_wide = self._components > 1 or source.dtype.kind == "c"
@@ -75,7 +77,7 @@ class Matrix:
             indices=matrix.indices,
             data=self._single_data if is_single else matrix.data,
             role=int(role),
-            sizes=(self._components, tuning.ENTRIES_AT_ONCE if sweeps.device.cuda else 1),
+            sizes=(self._components, ENTRIES_AT_ONCE if sweeps.device.cuda else 1),
         )
         return [job]
 
@@ -83,13 +85,6 @@ class Matrix:
     def _single_data(self) -> Array:
         data = self._matrix.data
         return copied(data, SINGLE[data.dtype.char]) if data.dtype.char in SINGLE else data
-
-    def _suits_threads(self, columns: int) -> bool:
-        matrix = self._matrix
-        is_short = matrix.nnz <= tuning.MOST_MEAN_LENGTH * matrix.shape[0] or columns >= tuning.MANY_COLUMNS
-        return (
-            is_short and self._components <= tuning.MOST_FUSED_COMPONENTS and matrix.longest_row <= tuning.MOST_LENGTH
-        )
 
     def _in_tiles(self, sweeps: Sweeps, *vectors: Array) -> list[Step]:
         length, steps, used = self._matrix.shape[0], list[Step](), list[Array]()

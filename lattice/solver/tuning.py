@@ -24,12 +24,9 @@ SHAPES = {
 PRECONDITIONED_RESIDUAL = Shape(2, 2, 4)
 # For complex numbers, and for several components.
 WIDE_PRODUCT = Shape(1, 1, 2)
-ENTRIES_AT_ONCE = 8
 # A CPU's task takes at least so many numbers.
 TASK_ELEMENTS, MOST_TASKS = 1 << 13, 128
 
-# On a GPU one thread sums a row, if rows are short or enough columns share each. Otherwise tiles of rows do better.
-MOST_MEAN_LENGTH, MOST_LENGTH, MANY_COLUMNS = 12, 128, 4
 MOST_FUSED_COMPONENTS = 4
 
 MOST_COLUMNS = 32

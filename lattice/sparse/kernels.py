@@ -52,7 +52,7 @@ class Kernels:
 
     def each(self, name: str, shape: Shape, count: int, /, **members: Hashable) -> None:
         """With blocks enough for `count` jobs."""
-        self.launch(name, shape, -(-count // shape.tile), count=count, **members)
+        self.launch(name, shape, -(-count // shape.tile), **members, count=count)
 
     def sweep(self, name: str, shape: Shape, count: int, /, **members: Hashable) -> int:
         """With no more blocks than run at once. It gives their number."""

@@ -10,8 +10,8 @@ from lattice.errors import InvalidValueError
 from lattice.runtime.array import Array
 from lattice.runtime.devices import find_device
 from lattice.sparse import tuning
-from lattice.sparse.arrays import INT32, columns_of, copied, copy_into, on_host, placed
-from lattice.sparse.checks import Indices, changed_meanwhile, position, rounded_sums
+from lattice.sparse.arrays import INT32, MOST_INT32, columns_of, copied, copy_into, on_host, placed
+from lattice.sparse.checks import Indices, changed_meanwhile, check_on_host, position, rounded_sums
 from lattice.sparse.detour import detour_for
 from lattice.sparse.home import Home, gathered
 from lattice.sparse.kernels import Kernels
@@ -41,8 +41,10 @@ def scatter_add(x: Any, index: Any, values: Any) -> Any:
     home, (target, given, *terms) = gathered({"x": x, "index": index} | _named(values))
     indices = Indices(integers(given, "index"), "index", target.shape[0], "rows of x")
     term_array = _checked_terms(target, indices.array.shape[0], terms[0] if terms else values)
-    adder = _Groups(indices, reused=False) if home.device.cuda else _Listed(indices)
-    _add(adder, target, term_array)
+    if not home.device.cuda:
+        _add(_Listed(indices), target, term_array)
+    else:
+        _add(_Tally(indices) if _Tally.suits(target, indices) else _Groups(indices, reused=False), target, term_array)
     return x
 
 
@@ -128,7 +130,7 @@ def _checked_terms(target: Array, count: int, values: Any) -> Array:
     return vector(values, "values", 2)
 
 
-def _add(adder: "_Groups | _Listed", target: Array, terms: Array) -> None:
+def _add(adder: "_Groups | _Listed | _Tally", target: Array, terms: Array) -> None:
     if adder.count and 0 not in target.shape:
         out = stand_in(target, terms, *adder.reads)
         adder.add(out, terms)
@@ -172,6 +174,44 @@ def _add_on_host(x: NDArray[Any], index: NDArray[Any], terms: NDArray[Any]) -> N
     x[... if rows is None else rows] = rounded_sums(
         lambda dtype: added(touched.astype(dtype), places), x.dtype, subject
     )
+
+
+class _Tally:
+    """A sum of integers does not depend on its order, so a GPU need not sort them."""
+
+    reads = ()
+
+    def __init__(self, indices: Indices) -> None:
+        self._indices, self.count = indices, indices.array.shape[0]
+
+    @staticmethod
+    def suits(target: Array, indices: Indices) -> bool:
+        count = indices.array.shape[0]
+        is_dense = 0 not in target.shape and target.shape[0] <= tuning.MOST_TALLIED_ROWS * count
+        return target.dtype.kind == "i" and is_dense and count <= MOST_INT32
+
+    def add(self, out: Array, terms: Array) -> None:
+        kernels, index, columns = Kernels(out.device), self._indices.array, columns_of(out)
+        places = out.shape[0] * columns
+        kernels.need_scratch(8 + 2 * terms.dtype.itemsize * places, zeroed=True)
+        for stage, count in enumerate((self.count * columns, places, places)):
+            kernels.each(
+                "tally",
+                tuning.TALLY,
+                count,
+                stage=stage,
+                out=out,
+                index=index,
+                terms=terms,
+                repeats=int(terms.shape[0] == 1),
+                nrows=out.shape[0],
+                columns=columns,
+                has_columns=columns > 1,
+            )
+        if kernels.run().fault:
+            check_on_host(self._indices)
+            _add_on_host(on_host(out), on_host(index), on_host(terms))
+            raise changed_meanwhile()
 
 
 class _Groups:

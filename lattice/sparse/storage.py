@@ -15,7 +15,8 @@ from lattice.runtime.array import Array
 from lattice.runtime.cpu import CPU
 from lattice.runtime.foreign import wrap
 from lattice.runtime.recent import remember
-from lattice.sparse.arrays import FLOAT64, copied, copy_into, index_dtype, reshaped
+from lattice.sparse import tuning
+from lattice.sparse.arrays import FLOAT64, columns_of, copied, copy_into, index_dtype, reshaped
 from lattice.sparse.checks import Indices, checked_pointers, rounded_sums
 from lattice.sparse.home import Home, gathered
 from lattice.sparse.kernels import Kernels, Replay
@@ -82,8 +83,14 @@ class Compressed:
     @functools.cached_property
     def longest_row(self) -> int:
         """Of a matrix that has rows."""
+        self._check_pointers()
         starts, ends = (plain_field(reshaped(self.indptr, self.shape[:1], first)) for first in (0, 1))
         return int(whole.max(ends - starts))
+
+    def suits_threads(self, columns: int) -> bool:
+        """Whether a GPU's thread should take a whole row of one column."""
+        is_short = self.nnz <= tuning.MOST_MEAN_LENGTH * self.shape[0] or columns >= tuning.MANY_COLUMNS
+        return is_short and self.nnz > 0 and self.longest_row <= tuning.MOST_LENGTH
 
     def replace_data(self, data: Array) -> None:
         self.data = self._watched(data)
@@ -110,9 +117,28 @@ class Compressed:
         if (replay := self._products.get(kind := (out.dtype, x.dtype, x.shape))) is None:
             # A copy of the description, since `x` may be the very array of the matrix's values.
             kernels, like_x = Kernels(out.device), replace(x)
-            self.tiles.sum(kernels, out, like_x, self.indices, self.data)
+            if columns_of(x) == 1 and self.suits_threads(1):
+                self._queue_short_rows(kernels, out, like_x)
+            else:
+                self.tiles.sum(kernels, out, like_x, self.indices, self.data)
             replay = remember(self._products, kind, kernels.replay(0, out, like_x))
         return replay
+
+    def _queue_short_rows(self, kernels: Kernels, out: Array, x: Array) -> None:
+        kernels.each(
+            "short_rows",
+            tuning.SHORT_ROWS,
+            self.shape[0],
+            out=out,
+            x=x,
+            indptr=self.indptr,
+            indices=self.indices,
+            data=self.data,
+            entries=self.nnz,
+            ncols=self.shape[1],
+            longest=self.longest_row,
+            sizes=(tuning.ENTRIES_AT_ONCE,),
+        )
 
     def diagonal(self, home: Home) -> Array:
         length = min(self.shape)

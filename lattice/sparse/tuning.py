@@ -42,11 +42,16 @@ RUNS = Shape(256, 16, 4)
 SORT = {8: Shape(384, 16, 2), 12: Shape(384, 12, 2), 16: Shape(384, 8, 2)}
 # Sums of complex numbers and of integers are 16 bytes wide.
 WIDE_SUMS = Shape(256, 8, 3)
-STAGED_SUMS = Shape(256, 8, 5)
+STAGED_SUMS = Shape(256, 8, 4)
 DIRECT_SUMS = Shape(256, 8, 6)
 ROWS = Shape(256, 8, 4)
 TILING = Tiling(ROWS.tile - 128, 128, 32)
-DETOUR = DetourSizes(1 << 19, 64 << 20, 16)
+# One thread sums a row, if rows are short or enough columns share each. Otherwise tiles of rows do better.
+MOST_MEAN_LENGTH, MOST_LENGTH, MANY_COLUMNS = 12, 128, 4
+SHORT_ROWS, ENTRIES_AT_ONCE = Shape(256, 1, 4), 8
+# Integers are added atomically, unless the target has more than so many rows for each index.
+TALLY, MOST_TALLIED_ROWS = Shape(256, 1, 4), 8
+DETOUR = DetourSizes(1 << 18, 64 << 20, 16)
 
 # So many integers stay in a CPU core's cache from one of NumPy's steps to the next.
 CACHED_ON_HOST = 1 << 15

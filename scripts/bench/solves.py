@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from functools import partial
 from typing import Annotated, Any
@@ -19,7 +19,7 @@ from lattice import qcd
 from lattice.runtime.devices import find_device
 
 Section = StrEnum("Section", ["cg", "drawn", "dirac", "propagator"])
-_RTOL = 1e-10
+_RTOL, _MASS = 1e-10, -0.1
 
 
 def poisson(*sides: int) -> Any:
@@ -27,9 +27,10 @@ def poisson(*sides: int) -> Any:
     return scipy.sparse.kronsum(scipy.sparse.kronsum(lines[0], lines[1]), lines[2]).tocsr()
 
 
-def show(name: str, ours: float, target: float = math.nan, peer: tuple[float, str] = (math.nan, "")) -> None:
+def show(name: str, ours: float, target: float = math.nan, peers: Sequence[tuple[float, str]] = ()) -> None:
+    peer, *slower = sorted(peers) or [(math.nan, "")]
     line = f"{name:58}{ours:10.1f}{peer[0]:10.1f} {peer[1]:16}{target:8.1f}{ours / target:8.2f}{peer[0] / ours:7.2f}"
-    print(line.replace(" nan", "    "), flush=True)
+    print(line.replace(" nan", "    "), *(f" {name} {time:.1f}" for time, name in slower), flush=True)
 
 
 def textbook(A: Any, b: Any, iterations: int) -> Any:
@@ -46,7 +47,7 @@ def textbook(A: Any, b: Any, iterations: int) -> Any:
     return x
 
 
-def fastest_peer(bench: Bench, matrix: Any, b: Any, ours: lt.Solution) -> tuple[float, str]:
+def time_peers(bench: Bench, matrix: Any, b: Any, ours: lt.Solution) -> list[tuple[float, str]]:
     """Microseconds for an iteration."""
     calls: dict[str, Callable[[], Any]] = {"SciPy": lambda: scipy.sparse.linalg.cg(matrix, b, rtol=_RTOL)[0]}
     if bench.device == "gpu":
@@ -62,7 +63,7 @@ def fastest_peer(bench: Bench, matrix: Any, b: Any, ours: lt.Solution) -> tuple[
     for name, call in calls.items():
         if not abs(bench.xp.asarray(call()) - ours.x).max() <= 1e-6 * abs(ours.x).max():
             raise AssertionError(f"{name} finds another solution")
-    return min((bench.microseconds(call, least=2) / ours.iterations, name) for name, call in calls.items())
+    return [(bench.microseconds(call, least=2) / ours.iterations, name) for name, call in calls.items()]
 
 
 def per_iteration(bench: Bench, A: Any, b: Any, **options: Any) -> float:
@@ -75,7 +76,7 @@ def time_matrix(bench: Bench, name: str, matrix: Any, target: float = math.nan) 
     A, rng = lt.sparse.CSR.from_scipy(matrix, bench.device), np.random.default_rng(0)
     b = bench.xp.asarray(rng.standard_normal(A.shape[0]).astype(A.dtype))
     ours = per_iteration(bench, A, b)
-    show(name, ours, target, fastest_peer(bench, matrix, b, lt.cg(A, b, _RTOL, progress=False)))
+    show(name, ours, target, time_peers(bench, matrix, b, lt.cg(A, b, _RTOL, progress=False)))
     return A, b, ours
 
 
@@ -137,10 +138,10 @@ def time_propagator(bench: Bench, lattice: lt.Lattice) -> None:
         return result
 
     links, seconds = warm_gauge(lattice, bench.device), dict[str, float]()
-    print(f"{lattice.extents}, plaquette {qcd.plaquette(links):.3f}, mass -0.3, csw 1, rtol {_RTOL}. Seconds:")
+    print(f"{lattice.extents}, plaquette {qcd.plaquette(links):.3f}, mass {_MASS}, csw 1, rtol {_RTOL}. Seconds:")
     # The first round compiles, and solves roughly.
     for options in ({"rtol": 0.1, "slice_rtol": math.inf}, {"rtol": _RTOL}):
-        dirac = stage("operator", partial(qcd.Wilson, links, -0.3, 1.0))
+        dirac = stage("operator", partial(qcd.Wilson, links, _MASS, 1.0))
         source = stage("source", partial(qcd.point_source, links))
         solve = partial(dirac.solve, source, progress=False, **options)
         solution = stage("solve", solve)
@@ -160,7 +161,7 @@ def main(
     seed: Annotated[int, typer.Option(help="Of the drawn cases.")] = 0,
     shrink: Annotated[int, typer.Option(help="Divide every extent by this.")] = 1,
 ) -> None:
-    warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+    warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
     bench = Bench(device, 0)
     large, other = (lt.Lattice(n // shrink for n in own) for own in ((32, 32, 32, 64), (24, 40, 24, 48)))
     print(f"{find_device(device).description}. Microseconds for an iteration or an application; lead is peer / ours.")

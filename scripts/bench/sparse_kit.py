@@ -269,7 +269,7 @@ def main(
     only: Annotated[str, typer.Option(help="Only cases whose name has this in it.")] = "",
     with_peers: Annotated[bool, typer.Option("--peers/--no-peers")] = True,
 ) -> None:
-    warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+    warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
     bench, data, names, failed = Bench(device, 0), Data(device, seed), _PEERS[device], []
     large, small, most = (1 << 24, 1 << 14, 3e7) if device == "gpu" else (1 << 22, 1 << 18, 4e6)
     works = {

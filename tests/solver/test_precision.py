@@ -103,7 +103,7 @@ def test_maxiter_in_mixed_precision(device):
 
 
 def test_mixed_precision_goes_on_in_double_where_single_finds_the_matrix_singular(device):
-    matrix = scipy.sparse.block_diag([[[1 + 1e-9, -1], [-1, 1 + 1e-9]]] * 50, format="csr")
+    matrix = scipy.sparse.kron(scipy.sparse.eye_array(50), [[1 + 1e-9, -1], [-1, 1 + 1e-9]], format="csr")
     b = noise(100)
     result = lt.cg(csr(matrix, device), put(b, device), 1e-5, mixed=True)
     assert residual(matrix, get(result.x, device), b) <= 1.1e-5

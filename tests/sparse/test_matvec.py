@@ -100,6 +100,19 @@ def test_dtypes(device, dtype, index, x_dtype, tail, result):
     assert_equal(parts.on(device) @ put(x, device), (parts.scipy() @ wide(x)).astype(result), device)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "index", "x_dtype", "result"),
+    [("d", "i", "d", "d"), ("D", "l", "f", "D"), ("f", "l", "D", "D"), ("i", "i", "i", "d")],
+)
+def test_short_rows(device, dtype, index, x_dtype, result):
+    lengths = [0, 128, *integers(0, 18, 1000), 0]
+    parts = Parts(
+        pointers(lengths, index), integers(0, 50, sum(lengths), index), exact(sum(lengths), dtype, bits=14), (1003, 50)
+    )
+    x = vectors(50, dtype=x_dtype)
+    assert_equal(parts.on(device) @ put(x, device), (parts.scipy() @ wide(x)).astype(result), device)
+
+
 @pytest.mark.parametrize(("dtype", "x_dtype"), [("float32", "float32"), ("float32", "complex64")])
 def test_single_precision(device, dtype, x_dtype):
     parts, x = sample("edges", dtype), vectors(997, dtype=x_dtype)

@@ -192,6 +192,20 @@ def test_an_index_out_of_range(device, dtype, bad, position):
     x.assert_untouched()
 
 
+@pytest.mark.parametrize(
+    ("dtype", "tail", "bound"), [("int32", (), 2**12), ("int64", (), 2**44), ("int64", (3,), 2**44)]
+)
+@pytest.mark.parametrize("pattern", ["third", "gaps"])
+def test_integers_at_indices_that_repeat(device, pattern, dtype, tail, bound):
+    index, size = shuffled(pattern, dtype)
+    x, values = (np.random.default_rng(n).integers(-bound, bound, (n, *tail), dtype) for n in (size, len(index)))
+    assert_adds(lt.sparse.scatter_add, device, x, index, values)
+    target = Placed(x, device)
+    with raises_at(lt.InvalidIndexError, "index", 7):
+        lt.sparse.scatter_add(target.array, *put_all(device, changed(index, {7: size, -1: -1}), values))
+    target.assert_untouched()
+
+
 def test_an_empty_array_has_no_index(device, add):
     with raises_at(lt.InvalidIndexError, "index", 0):
         add(np.zeros(0), *put_all(device, np.int32([0]), [1.0]))
