@@ -165,6 +165,7 @@ def main(
     bench = Bench(device, 0)
     large, other = (lt.Lattice(n // shrink for n in own) for own in ((32, 32, 32, 64), (24, 40, 24, 48)))
     print(f"{find_device(device).description}. Microseconds for an iteration or an application; lead is peer / ours.")
+    print("Targets are for an H100, at full size.")
     print(f"{'ours':>68}{'peer':>10}{'target':>25}{'ours/t':>8}{'lead':>7}")
     runs: dict[Section, Callable[[], None]] = {
         Section.cg: partial(time_cg, bench, shrink),
