@@ -69,7 +69,7 @@ def scan_into(result: Array, values: Array, exclusive: bool, guarded: bool = Fal
 @functools.lru_cache(maxsize=256)
 def _running_sum(gpu: Device, count: int, dtype: np.dtype[Any], exclusive: bool, aligned: bool, writes: bool) -> Replay:
     kernels, blank = Kernels(gpu), Array(gpu, 0, (count,), (dtype.itemsize,), dtype, None)
-    shape = tuning.SINGLE_SCAN if dtype.char in "fF" else tuning.SCAN
+    shape = tuning.OTHER_SCANS.get(dtype.char, tuning.SCAN)
     tile = shape.tile * WIDEST_LOAD // dtype.itemsize
     tiles = -(-count // tile)
     kernels.need_board(tiles * _BOARD_BYTES_OF_A_TILE)

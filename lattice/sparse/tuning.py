@@ -35,8 +35,9 @@ EACH = Shape(256, 4, 4)
 SEARCH = Shape(256, 1, 8)
 # For kernels whose blocks walk through the whole array.
 SWEEP = Shape(256, 8, 4)
-# A thread's share is in loads of 16 bytes. Single precision takes twice the registers, once it is widened.
-SCAN, SINGLE_SCAN = Shape(256, 8, 4), Shape(256, 4, 4)
+# A thread's share is in loads of 16 bytes. By a dtype's letter, these take more registers for each.
+SCAN = Shape(256, 8, 4)
+OTHER_SCANS = dict.fromkeys("fF", Shape(256, 4, 4)) | dict.fromkeys("lq", Shape(256, 10, 3))
 RUNS = Shape(256, 16, 4)
 # By the bytes of a key and of its place of origin.
 SORT = {8: Shape(384, 16, 2), 12: Shape(384, 12, 2), 16: Shape(384, 8, 2)}
