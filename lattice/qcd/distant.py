@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lattice.fields.field import Field
 from lattice.fields.functions import where
-from lattice.qcd.sections import along
+from lattice.reduce.phases import along
 from lattice.reduce.slice_sum import slice_sum
 
 # Below this, rounding is no longer relative.
@@ -33,4 +33,5 @@ class LooseSlices(NamedTuple):
 
     def keep_alone(self, residual: Field) -> None:
         """The other slices' residual is far larger, and does these no harm."""
-        residual.assign(where(along(residual, 3, self.which.astype(np.int64)), residual, 0))
+        marks = residual._array.device.upload(self.which.astype(np.int64))
+        residual.assign(where(along(residual.lattice, 3, marks), residual, 0))

@@ -14,9 +14,10 @@ from lattice.fields.functions import einsum
 from lattice.fields.provenance import Source, merged, source_of
 from lattice.geometry.extents import checked_origin, resolve_axis
 from lattice.qcd.objects import lattice_of
-from lattice.qcd.sections import along
+from lattice.reduce.phases import along
 from lattice.reduce.slice_call import Axis, MomentaLike
 from lattice.reduce.slice_sum import slice_sum
+from lattice.runtime.cpu import CPU
 
 # For each direction, the boundary phase and the power of each quark: -1 for an antiquark.
 Windings = Sequence[Sequence[tuple[complex, int]]]
@@ -78,6 +79,7 @@ def untwisted(
             lattice = lattice_of(site, "the propagator")
             extent = lattice.extents[axis]
             factors = np.array([cmath.rect(1, angle * (source[axis] - x) / extent) for x in range(extent)])
-            site = einsum("...,->...", site, along(site, axis, factors), indices=site.indices)
+            table = (site._form.device or CPU).upload(factors)
+            site = einsum("...,->...", site, along(lattice, axis, table), indices=site.indices)
     quarks = windings[kept] if wraps and windings else ()
     return site, math.prod(phase.conjugate() if power < 0 else phase**power for phase, power in quarks)

@@ -72,9 +72,11 @@ class Gaussian:
         kind = checked_quark(psi, "psi", kinds, links)
         source = readable(psi, device, layout := whole_layout(psi))
         buffers = [blank_like(source, source.layout, _DOUBLE, kind.indices) for _ in range(min(self._steps, 2))]
+        carried = merged([source._array.source, self._boundary])
         for target in itertools.islice(itertools.cycle(buffers), self._steps):
             device.run([self._stencil.job(target, source, hop, source, 1 - 6 * hop)], [source._array])
-            target._array.source, source = merged([source._array.source, self._boundary]), target
+            source = target
+        source._array.source = carried
         dtype = np.result_type(self._dtype, psi.dtype)
         return (
             source

@@ -45,7 +45,7 @@ def with_phases(
             turns = np.multiply.outer(distances, [momentum[d] % extent for momentum in own]) % extent
             tables[d] = (device or CPU).upload(roots_of_unity(extent)[turns])
         phases = {
-            rank: functools.reduce(multiply, [_along(lattice, d, table, rank) for d, table in tables.items()])
+            rank: functools.reduce(multiply, [along(lattice, d, table, rank) for d, table in tables.items()])
             for rank in {len(member.site_shape) for member in members}
         }
         yield [multiply(phases[len(member.site_shape)], member) for member in members]
@@ -66,9 +66,9 @@ def roots_of_unity(extent: int) -> NDArray[np.complex128]:
     return roots
 
 
-def _along(lattice: Lattice, dimension: int, table: Array, rank: int) -> Expression:
-    """A table of (coordinate, momentum) as a field, with `rank` further site axes to broadcast over."""
+def along(lattice: Lattice, dimension: int, table: Array, rank: int = 0) -> Expression:
+    """A table with a row for each coordinate as a field, with `rank` further site axes to broadcast over."""
     strides = [table.strides[0] * (d == dimension) for d in reversed(range(lattice.ndim))]
-    shape = (*lattice.local_extents[::-1], table.shape[1], *[1] * rank)
-    view = dataclasses.replace(table, shape=shape, strides=(*strides, table.strides[1], *[0] * rank))
+    shape = (*lattice.local_extents[::-1], *table.shape[1:], *[1] * rank)
+    view = dataclasses.replace(table, shape=shape, strides=(*strides, *table.strides[1:], *[0] * rank))
     return Field(lattice, view, Lexicographic())

@@ -20,7 +20,6 @@ from lattice.sparse.operands import check_target, stand_in, vector
 
 # For two nodes of the look-back tree, with a mark beside each half of a double.
 _BOARD_BYTES_OF_A_TILE = 64
-_CHECKED_AT_ONCE = 1 << 16
 
 
 def inclusive_scan(a: Any, out: Any = None) -> Any:
@@ -111,8 +110,8 @@ def _scan_on_host(result: NDArray[Any], values: NDArray[Any], exclusive: bool, g
 def _largest_size(integers: NDArray[Any]) -> int:
     """Counts, which are never negative, take one pass."""
     largest, most = 0, np.iinfo(integers.dtype).max
-    for start in range(0, integers.size, _CHECKED_AT_ONCE):
-        part = integers[start : start + _CHECKED_AT_ONCE]
+    for start in range(0, integers.size, tuning.CACHED_ON_HOST):
+        part = integers[start : start + tuning.CACHED_ON_HOST]
         size = int(part.view(f"u{part.itemsize}").max())
         largest = max(largest, size if size <= most else max(int(part.max()), -int(part.min())))
     return largest

@@ -1,7 +1,6 @@
 """A GPU: its context, kernels, launches and copies."""
 
 import ctypes
-import functools
 import math
 import os
 import struct
@@ -67,9 +66,7 @@ class Gpu:
         grid, block, shared_bytes = (launch.blocks,), (launch.threads,), launch.shared_bytes
         return lambda arguments, stream: start(grid, block, arguments + geometry, shared_bytes, stream)
 
-    @staticmethod
-    @functools.lru_cache(maxsize=256)
-    def copier(nbytes: int) -> Start:
+    def copier(self, nbytes: int) -> Start:
         """Its arguments are the target's pointer and the source's."""
 
         def start(arguments: bytes, stream: Any) -> None:
